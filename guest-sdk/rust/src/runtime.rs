@@ -1,0 +1,143 @@
+//! Runs a [`Projection`] behind the plain and the batch interface.
+
+use foldhost_wire::{self as wire, Events, Reader, present};
+use serde::Deserialize;
+
+use crate::data::Data;
+use crate::projection::step;
+use crate::{Definition, Event, Projection, Result, state, tape};
+
+/// Slots come in pages because a growing vector would briefly need twice their memory.
+const PAGE_SLOTS: usize = 256;
+
+/// The functions of `projection.wit` and `batch.wit`, without the projection's types.
+#[doc(hidden)]
+pub trait Exports {
+    fn describe(&self) -> String;
+    fn keys(&self, event: &wire::Event<'_>) -> Result<Vec<String>>;
+    fn fold(
+        &self,
+        key: &str,
+        state: Option<&str>,
+        event: &wire::Event<'_>,
+    ) -> Result<Option<String>>;
+
+    fn route(&self, events: &Events) -> Result<Vec<u8>>;
+    fn load(&mut self, slots: &[u8]) -> Result;
+    /// # Safety
+    ///
+    /// Each event's `parsed` must be empty, or what `route` gave for it.
+    unsafe fn apply(&mut self, events: &Events, work: &[(u32, u32)]) -> Result;
+    fn save(&self, slots: &[u32]) -> Result<Vec<u8>>;
+}
+
+#[doc(hidden)]
+pub fn exports<P: Projection>() -> Box<dyn Exports> {
+    Box::new(Runtime::<P> { definition: P::define(), pages: Vec::new() })
+}
+
+struct Slot<P> {
+    key: Box<str>,
+    state: Option<P>,
+}
+
+struct Runtime<P: Projection> {
+    definition: Definition<P::Data>,
+    pages: Vec<Vec<Slot<P>>>,
+}
+
+#[inline]
+fn json<'a>(event: &wire::Event<'a>) -> Data<'a> {
+    Data { kind: event.kind, json: event.data }
+}
+
+#[inline]
+fn typed<'a, D>(event: &wire::Event<'a>, data: serde_json::Result<D>) -> Result<Event<'a, D>> {
+    match data {
+        Ok(data) => Event::new(event, data),
+        Err(error) => Err(format!("cannot read the {} event: {error}", event.kind).into()),
+    }
+}
+
+impl<P: Projection> Exports for Runtime<P> {
+    fn describe(&self) -> String {
+        self.definition.to_json()
+    }
+
+    fn keys(&self, event: &wire::Event<'_>) -> Result<Vec<String>> {
+        let mut packed = Vec::new();
+        self.definition.put_keys(&typed(event, P::Data::deserialize(json(event)))?, &mut packed)?;
+        let mut keys = Reader::new(&packed);
+        let count = keys.u32().unwrap_or_default();
+        Ok((0..count).map_while(|_| keys.text()).map(String::from).collect())
+    }
+
+    fn fold(
+        &self,
+        key: &str,
+        state: Option<&str>,
+        event: &wire::Event<'_>,
+    ) -> Result<Option<String>> {
+        let mut state = state.map(state::load::<P>).transpose()?;
+        step(key, &mut state, &typed(event, P::Data::deserialize(json(event)))?)?;
+        let Some(state) = state else { return Ok(None) };
+        let mut saved = Vec::new();
+        state::save(&state, &mut saved)?;
+        Ok(Some(String::from_utf8(saved)?))
+    }
+
+    fn route(&self, events: &Events) -> Result<Vec<u8>> {
+        let mut routes = Vec::with_capacity(events.as_bytes().len());
+        for event in events.iter() {
+            let data = wire::fill_field(&mut routes, |out| tape::record(json(&event), out));
+            self.definition.put_keys(&typed(&event, data)?, &mut routes)?;
+        }
+        Ok(routes)
+    }
+
+    fn load(&mut self, slots: &[u8]) -> Result {
+        let mut slots = Reader::new(slots);
+        while let (Some(key), Some(state)) = (slots.text(), slots.text()) {
+            let slot =
+                Slot { key: key.into(), state: present(state).map(state::load).transpose()? };
+            match self.pages.last_mut() {
+                Some(page) if page.len() < PAGE_SLOTS => page.push(slot),
+                _ => self.pages.push(vec![slot]),
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn apply(&mut self, events: &Events, mut work: &[(u32, u32)]) -> Result {
+        for (index, event) in (0..).zip(events.iter()) {
+            let count = work.iter().take_while(|(of, _)| *of == index).count();
+            let (pairs, later) = work.split_at(count);
+            work = later;
+            if pairs.is_empty() {
+                continue;
+            }
+            let data = match event.parsed {
+                [] => P::Data::deserialize(json(&event)),
+                // SAFETY: the caller passes on what `route` recorded.
+                recorded => unsafe { tape::play(recorded) },
+            };
+            let event = typed(&event, data)?;
+            for &(_, slot) in pairs {
+                let slot = &mut self.pages[slot as usize / PAGE_SLOTS][slot as usize % PAGE_SLOTS];
+                step(&slot.key, &mut slot.state, &event)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn save(&self, slots: &[u32]) -> Result<Vec<u8>> {
+        let mut states = Vec::new();
+        for &slot in slots {
+            let slot = &self.pages[slot as usize / PAGE_SLOTS][slot as usize % PAGE_SLOTS];
+            wire::fill_field(&mut states, |out| {
+                slot.state.as_ref().map_or(Ok(()), |state| state::save(state, out))
+            })?;
+        }
+        Ok(states)
+    }
+}

@@ -1,0 +1,139 @@
+//! Repeats a tape's calls to a type's visitors.
+
+use foldhost_wire::Reader;
+use serde::de::{
+    Deserialize, DeserializeSeed, Deserializer, EnumAccess, Error as _, MapAccess, SeqAccess,
+    VariantAccess, Visitor,
+};
+use serde_json::{Error, Result};
+
+use super::tag;
+
+/// Reads the value that a tape was recorded from.
+///
+/// # Safety
+///
+/// `tape` must be what `record` wrote: its text is not checked again.
+#[inline]
+pub(crate) unsafe fn play<'de, T: Deserialize<'de>>(tape: &'de [u8]) -> Result<T> {
+    T::deserialize(&mut Player(Reader::new(tape)))
+}
+
+struct Player<'de>(Reader<'de>);
+
+#[cold]
+fn out_of_step() -> Error {
+    Error::custom("the data type did not deserialize the same way twice")
+}
+
+impl<'de> Player<'de> {
+    #[inline]
+    fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
+        self.0.array().ok_or_else(out_of_step)
+    }
+
+    #[inline]
+    fn field(&mut self) -> Result<&'de [u8]> {
+        self.0.field().ok_or_else(out_of_step)
+    }
+
+    #[inline]
+    fn next<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+        if self.0.rest().first() == Some(&tag::END) {
+            self.0.take(1);
+            return Ok(None);
+        }
+        seed.deserialize(self).map(Some)
+    }
+}
+
+impl<'de> Deserializer<'de> for &mut Player<'de> {
+    type Error = Error;
+
+    #[inline]
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let [tag] = self.array()?;
+        match tag {
+            tag::FALSE => visitor.visit_bool(false),
+            tag::TRUE => visitor.visit_bool(true),
+            tag::I64 => visitor.visit_i64(i64::from_le_bytes(self.array()?)),
+            tag::U64 => visitor.visit_u64(u64::from_le_bytes(self.array()?)),
+            tag::I128 => visitor.visit_i128(i128::from_le_bytes(self.array()?)),
+            tag::U128 => visitor.visit_u128(u128::from_le_bytes(self.array()?)),
+            tag::F64 => visitor.visit_f64(f64::from_le_bytes(self.array()?)),
+            // SAFETY: `record` wrote this field from a `str`.
+            tag::STR => {
+                visitor.visit_borrowed_str(unsafe { str::from_utf8_unchecked(self.field()?) })
+            }
+            tag::BYTES => visitor.visit_borrowed_bytes(self.field()?),
+            tag::UNIT => visitor.visit_unit(),
+            tag::NONE => visitor.visit_none(),
+            tag::SOME => visitor.visit_some(self),
+            tag::NEWTYPE => visitor.visit_newtype_struct(self),
+            tag::SEQ => visitor.visit_seq(self),
+            tag::MAP => visitor.visit_map(self),
+            tag::ENUM => visitor.visit_enum(self),
+            _ => Err(out_of_step()),
+        }
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit unit_struct newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
+    }
+}
+
+impl<'de> SeqAccess<'de> for Player<'de> {
+    type Error = Error;
+
+    #[inline]
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+        self.next(seed)
+    }
+}
+
+impl<'de> MapAccess<'de> for Player<'de> {
+    type Error = Error;
+
+    #[inline]
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+        self.next(seed)
+    }
+
+    #[inline]
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
+        seed.deserialize(self)
+    }
+}
+
+impl<'de> EnumAccess<'de> for &mut Player<'de> {
+    type Error = Error;
+    type Variant = Self;
+
+    #[inline]
+    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self)> {
+        Ok((seed.deserialize(&mut *self)?, self))
+    }
+}
+
+impl<'de> VariantAccess<'de> for &mut Player<'de> {
+    type Error = Error;
+
+    fn unit_variant(self) -> Result<()> {
+        Ok(())
+    }
+
+    #[inline]
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value> {
+        seed.deserialize(self)
+    }
+
+    fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value> {
+        self.deserialize_any(visitor)
+    }
+
+    #[inline]
+    fn struct_variant<V: Visitor<'de>>(self, _: &[&str], visitor: V) -> Result<V::Value> {
+        self.deserialize_any(visitor)
+    }
+}

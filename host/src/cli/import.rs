@@ -1,0 +1,108 @@
+//! `import`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use foldhost::{DecimalMark, Mapping, Store};
+
+use super::events::print_event;
+use super::output::{Output, counted};
+
+/// Import NDJSON, a JSON array or CSV, gzipped or not; all of it or nothing
+///
+/// Rows are events already (stream, type, data), or --stream and --type make events of them, with each
+/// whole row as the data. In a template, {…} is a column name or a dotted path.
+#[derive(Args)]
+#[command(
+    after_help = "Example: foldhost import carts.csv --stream 'cart-{cart_id}' --type '{kind}' --time '{at}'"
+)]
+pub struct Import {
+    /// The file, or - for standard input
+    file: PathBuf,
+    /// Template for each row's stream
+    #[arg(long, value_name = "TEMPLATE", requires = "kind")]
+    stream: Option<String>,
+    /// Template for each row's type
+    #[arg(long = "type", value_name = "TEMPLATE", requires = "stream")]
+    kind: Option<String>,
+    /// Template for each row's time [default: now]
+    #[arg(long, value_name = "TEMPLATE", requires = "stream")]
+    time: Option<String>,
+    /// Template for each row's id, which keeps a row from being written twice
+    #[arg(long, value_name = "TEMPLATE", requires = "stream")]
+    id: Option<String>,
+    /// The array that holds the rows, inside a JSON document
+    #[arg(long, value_name = "PATH")]
+    root: Option<String>,
+    /// The zone of times that give no offset, such as Europe/Amsterdam [default: UTC]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    timezone: Option<String>,
+    /// How times are spelled: a pattern such as '%d/%m/%Y %H:%M', or seconds or milliseconds
+    #[arg(long, value_name = "FORMAT")]
+    time_format: Option<String>,
+    /// The encoding, unless it is UTF-8 or UTF-16 with a byte-order mark
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+    /// point or comma: settles whether 1.234 or 1,234 is a decimal in CSV
+    #[arg(long, value_name = "MARK")]
+    decimal_mark: Option<DecimalMark>,
+    /// Check the whole file and show its first events, but write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Import a file that has been imported before
+    #[arg(long)]
+    again: bool,
+}
+
+impl Import {
+    pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
+        let Self {
+            file,
+            stream,
+            kind,
+            time,
+            id,
+            root,
+            timezone,
+            time_format,
+            encoding,
+            decimal_mark,
+            dry_run,
+            again,
+        } = self;
+        let mapping = stream.zip(kind).map(|(stream, kind)| Mapping { stream, kind, time, id });
+        let options = foldhost::Import {
+            mapping,
+            root,
+            timezone,
+            time_format,
+            encoding,
+            decimal_mark,
+            dry_run,
+            again,
+        };
+        let imported = match file.to_str() {
+            Some("-") => store.import_from("standard input", std::io::stdin().lock(), &options)?,
+            _ => store.import(&file, &options)?,
+        };
+        if dry_run && !out.json {
+            imported.sample.iter().try_for_each(|event| print_event(event, out))?;
+        }
+        let verb = if dry_run { "Would import" } else { "Imported" };
+        out.report(&imported, format_args!("{verb} {}.", counted(imported.events, "event")))?;
+        if imported.repeated > 0 {
+            out.say(format_args!(
+                "Passed over {} already there by id.",
+                counted(imported.repeated, "row")
+            ))?;
+        }
+        if imported.assumed_utc > 0 {
+            let times = counted(imported.assumed_utc, "time");
+            out.say(format_args!(
+                "Took {times} with no offset as UTC; --timezone names another zone."
+            ))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,167 @@
+//! One SQLite file: its format stamp, its connections and its transactions.
+
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
+
+use crate::files::Lock;
+use crate::model::{Error, Result};
+
+/// Large enough for about fifty small events, small enough for a one-event commit.
+pub(crate) const PAGE_BYTES: usize = 8192;
+const WAIT_FOR_WRITER: Duration = Duration::from_secs(30);
+const IDLE_CONNECTIONS: usize = 4;
+
+/// A kind of file.
+pub(crate) struct Format {
+    pub application_id: i32,
+    pub version: u32,
+    pub schema: &'static str,
+    /// Run on every connection.
+    pub pragmas: &'static str,
+}
+
+pub(crate) struct Database {
+    path: PathBuf,
+    format: &'static Format,
+    idle: Mutex<Vec<Connection>>,
+    /// Queues this process's writers, which SQLite would leave polling.
+    writer: Mutex<()>,
+}
+
+impl Database {
+    /// Opens the file, or creates it while holding `creation_lock`.
+    pub fn open(path: PathBuf, format: &'static Format, creation_lock: &Path) -> Result<Self> {
+        let database = Self { path, format, idle: Mutex::default(), writer: Mutex::default() };
+        database.prepare(creation_lock).map_err(|error| Error::file(&database.path, error))?;
+        Ok(database)
+    }
+
+    fn prepare(&self, creation_lock: &Path) -> Result<()> {
+        let connection = self.connection()?;
+        if self.has_schema(&connection)? {
+            return Ok(());
+        }
+        // SQLite does not wait for a rival when it switches a file to WAL.
+        let _lock = Lock::wait(creation_lock)?;
+        if !self.has_schema(&connection)? {
+            let Format { application_id, version, schema, .. } = self.format;
+            connection.execute_batch(&format!(
+                "PRAGMA journal_mode = WAL;
+                 BEGIN IMMEDIATE;
+                 {schema}
+                 PRAGMA application_id = {application_id};
+                 PRAGMA user_version = {version};
+                 COMMIT;"
+            ))?;
+        }
+        Ok(())
+    }
+
+    /// False for an empty file, and an error for one that this release must not touch.
+    fn has_schema(&self, connection: &Connection) -> Result<bool> {
+        let (application_id, version, has_tables): (i32, u32, bool) = connection.query_row(
+            "SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_schema)
+             FROM pragma_application_id, pragma_user_version",
+            [],
+            |row| row.try_into(),
+        )?;
+        let known = self.format.version;
+        if application_id == 0 && !has_tables {
+            Ok(false)
+        } else if application_id != self.format.application_id || version == 0 {
+            Err(Error::Storage("this is not the file that foldhost keeps here".into()))
+        } else if version > known {
+            Err(Error::Storage(format!(
+                "format version {version} is newer than this foldhost reads ({known}); \
+                 upgrade foldhost"
+            )))
+        } else {
+            Ok(true)
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn connection(&self) -> Result<Lease<'_>> {
+        let idle = self.idle.lock().pop();
+        let connection = idle.map_or_else(|| self.connect(), Ok)?;
+        Ok(Lease { database: self, connection: Some(connection) })
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        let flags = OpenFlags::default().difference(OpenFlags::SQLITE_OPEN_URI);
+        let connection = Connection::open_with_flags(&self.path, flags)?;
+        connection.busy_timeout(WAIT_FOR_WRITER)?;
+        connection.set_prepared_statement_cache_capacity(64);
+        connection.execute_batch(&format!(
+            "PRAGMA page_size = {PAGE_BYTES};
+             PRAGMA journal_size_limit = 33554432;
+             PRAGMA fullfsync = ON;
+             {}",
+            self.format.pragmas
+        ))?;
+        Ok(connection)
+    }
+
+    /// Runs `work` on one snapshot.
+    pub fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.connection()?.read(work)
+    }
+
+    /// Commits all that `work` writes, or nothing if it fails.
+    pub fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.connection()?.write(work)
+    }
+}
+
+/// A connection that goes back to its database when dropped.
+pub(crate) struct Lease<'a> {
+    database: &'a Database,
+    connection: Option<Connection>,
+}
+
+impl Lease<'_> {
+    /// A transaction that takes no write lock on the file. It may write temporary tables.
+    pub fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.transact(TransactionBehavior::Deferred, work)
+    }
+
+    pub fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let _turn = self.database.writer.lock();
+        self.transact(TransactionBehavior::Immediate, work)
+    }
+
+    fn transact<T>(
+        &self,
+        behavior: TransactionBehavior,
+        work: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T> {
+        let transaction = Transaction::new_unchecked(self, behavior)?;
+        let value = work(&transaction)?;
+        transaction.commit()?;
+        Ok(value)
+    }
+}
+
+impl Deref for Lease<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.connection.as_ref().expect("taken only on drop")
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        let mut idle = self.database.idle.lock();
+        if idle.len() < IDLE_CONNECTIONS {
+            idle.extend(self.connection.take().filter(Connection::is_autocommit));
+        }
+    }
+}

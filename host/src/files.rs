@@ -1,0 +1,70 @@
+//! Folders and lock files.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::path::Path;
+
+use crate::model::{Error, Result};
+
+/// Creates a folder and its parents for the owner alone, so that they survive a power cut.
+pub(crate) fn create_folder(path: &Path) -> Result<()> {
+    let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path).map_err(|error| Error::file(path, error))?;
+    if cfg!(unix) {
+        for parent in path.ancestors().skip(1).take(missing) {
+            File::open(parent)
+                .and_then(|folder| folder.sync_all())
+                .map_err(|error| Error::file(parent, error))?;
+        }
+    }
+    Ok(())
+}
+
+/// Excludes other threads and processes until it is dropped or its process dies.
+pub(crate) struct Lock {
+    file: File,
+}
+
+impl Lock {
+    pub fn wait(path: &Path) -> Result<Self> {
+        let file = Self::open(path)?;
+        file.lock().map_err(|error| Error::file(path, error))?;
+        Ok(Self { file })
+    }
+
+    pub fn if_free(path: &Path) -> Result<Option<Self>> {
+        Self::attempt(path, File::try_lock)
+    }
+
+    /// Two who ask at once do not take each other for a holder.
+    pub fn is_held(path: &Path) -> Result<bool> {
+        Ok(Self::attempt(path, File::try_lock_shared)?.is_none())
+    }
+
+    fn attempt(path: &Path, lock: fn(&File) -> Result<(), TryLockError>) -> Result<Option<Self>> {
+        let file = Self::open(path)?;
+        match lock(&file) {
+            Ok(()) => Ok(Some(Self { file })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(Error::file(path, error)),
+        }
+    }
+
+    fn open(path: &Path) -> Result<File> {
+        File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(path)
+            .map_err(|error| Error::file(path, error))
+    }
+}
+
+impl Drop for Lock {
+    /// Closing is not enough while a child that another thread is starting shares the descriptor.
+    fn drop(&mut self) {
+        _ = self.file.unlock();
+    }
+}

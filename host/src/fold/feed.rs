@@ -1,0 +1,152 @@
+//! Where inputs come from. A feed numbers them with ascending marks, and may skip numbers.
+
+use std::ops::RangeInclusive;
+
+use foldhost_wire as wire;
+use parking_lot::Mutex;
+
+use super::job::Job;
+use crate::log::{Block, Candidates, Cursor, parse_line};
+use crate::model::Result;
+use crate::results::Stamp;
+
+/// A parcel ends once it holds this much, so that large events make short batches.
+const PARCEL_BYTES: usize = 256 << 10;
+
+pub(super) struct Input<'a> {
+    pub mark: u64,
+    pub event: wire::Event<'a>,
+    /// The one key to fold it into, if the feed knows it.
+    pub key: Option<&'a str>,
+}
+
+/// Inputs as they came from storage. They are fetched in turn, and opened in parallel.
+pub(super) struct Parcel<T> {
+    /// Every input with a mark in this range is here.
+    pub marks: RangeInclusive<u64>,
+    pub bytes: usize,
+    content: T,
+}
+
+pub(super) trait Feed: Sync {
+    type Content;
+
+    /// Fetches from the start of `marks`: at most `count` inputs, and at least one mark.
+    fn fetch(&self, marks: RangeInclusive<u64>, count: u64) -> Result<Parcel<Self::Content>>;
+
+    fn open<'a>(&'a self, parcel: &'a Parcel<Self::Content>) -> Result<Vec<Input<'a>>>;
+
+    /// Tells whoever watches that the fold has reached `mark`.
+    fn report(&self, _mark: u64) {}
+}
+
+/// A projection's events in log order. The marks are positions.
+pub(super) struct LogFeed<'a> {
+    job: &'a Job<'a>,
+    candidates: &'a Candidates,
+    cursor: Mutex<Cursor<'a>>,
+}
+
+impl<'a> LogFeed<'a> {
+    pub fn new(job: &'a Job<'a>, candidates: &'a Candidates) -> Result<Self> {
+        Ok(Self { job, candidates, cursor: Mutex::new(job.log.cursor()?) })
+    }
+}
+
+impl Feed for LogFeed<'_> {
+    type Content = Vec<(Block, RangeInclusive<u64>)>;
+
+    fn fetch(&self, marks: RangeInclusive<u64>, mut count: u64) -> Result<Parcel<Self::Content>> {
+        let (first, last) = marks.into_inner();
+        self.cursor.lock().at_once(|cursor| {
+            let (mut next, mut bytes, mut content) = (first, 0, Vec::new());
+            while next <= last && count > 0 && bytes < PARCEL_BYTES {
+                let Some(stretch) = self.candidates.onward(next).filter(|it| *it.start() <= last)
+                else {
+                    next = last + 1;
+                    break;
+                };
+                let start = *stretch.start();
+                let block = Block::holding(cursor.connection(), start)?;
+                let end = block.last().min(*stretch.end()).min(last).min(start + count - 1);
+                (next, count, bytes) = (end + 1, count - (end + 1 - start), bytes + block.bytes());
+                content.push((block, start..=end));
+            }
+            Ok(Parcel { marks: first..=next - 1, bytes, content })
+        })
+    }
+
+    fn open<'a>(&'a self, parcel: &'a Parcel<Self::Content>) -> Result<Vec<Input<'a>>> {
+        let most = parcel.content.iter().map(|(_, positions)| positions.size_hint().0).sum();
+        let mut inputs = Vec::with_capacity(most);
+        for (block, positions) in &parcel.content {
+            block.events(positions, |event| {
+                if self.job.definition.from.matches(event.stream, event.kind)
+                    && !self.job.skips.contains(&event.position)
+                {
+                    inputs.push(Input { mark: event.position, event, key: None });
+                }
+            })?;
+        }
+        Ok(inputs)
+    }
+
+    fn report(&self, mark: u64) {
+        (self.job.progress)(mark);
+    }
+}
+
+/// All the inputs of some keys, in time order. The marks count them from 1.
+///
+/// The keys are interleaved, because events that are close in time tend to share a block.
+pub(super) struct RefoldFeed<'a> {
+    keys: Vec<String>,
+    /// Each input, with the index of its key.
+    inputs: Vec<(Stamp, u32)>,
+    cursor: Mutex<Cursor<'a>>,
+}
+
+impl<'a> RefoldFeed<'a> {
+    pub fn new(job: &Job<'a>, keys: Vec<String>, mut inputs: Vec<(Stamp, u32)>) -> Result<Self> {
+        inputs.sort_unstable();
+        inputs.dedup();
+        Ok(Self { keys, inputs, cursor: Mutex::new(job.log.cursor()?) })
+    }
+
+    pub fn last_mark(&self) -> u64 {
+        self.inputs.len() as u64
+    }
+
+    fn input(&self, mark: u64) -> (u64, &str) {
+        let ((_, position), key) = self.inputs[mark as usize - 1];
+        (position, &self.keys[key as usize])
+    }
+}
+
+impl Feed for RefoldFeed<'_> {
+    /// A line for each mark.
+    type Content = String;
+
+    fn fetch(&self, marks: RangeInclusive<u64>, count: u64) -> Result<Parcel<String>> {
+        let (first, last) = marks.into_inner();
+        self.cursor.lock().at_once(|cursor| {
+            let (mut next, mut lines) = (first, String::new());
+            while next <= last && next - first < count && lines.len() < PARCEL_BYTES {
+                lines.push_str(cursor.line(self.input(next).0)?);
+                lines.push('\n');
+                next += 1;
+            }
+            Ok(Parcel { marks: first..=next - 1, bytes: lines.len(), content: lines })
+        })
+    }
+
+    fn open<'a>(&'a self, parcel: &'a Parcel<String>) -> Result<Vec<Input<'a>>> {
+        let lines = parcel.marks.clone().zip(parcel.content.split('\n'));
+        lines
+            .map(|(mark, line)| {
+                let (position, key) = self.input(mark);
+                Ok(Input { mark, event: parse_line(position, line)?, key: Some(key) })
+            })
+            .collect()
+    }
+}

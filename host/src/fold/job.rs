@@ -1,0 +1,76 @@
+//! What a fold is given, and the ways in which it ends.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::time::Instant;
+
+use crate::guest::{Failure, Program};
+use crate::log::Log;
+use crate::model::{Definition, Error, Fault, Limits};
+
+pub(crate) struct Job<'a> {
+    pub log: &'a Log,
+    pub program: &'a Program,
+    pub definition: &'a Definition,
+    pub skips: &'a BTreeSet<u64>,
+    pub limits: &'a Limits,
+    /// The most instances to run side by side.
+    pub threads: usize,
+    pub deadline: Option<Instant>,
+    /// Hears the position reached.
+    pub progress: &'a (dyn Fn(u64) + Sync),
+}
+
+impl Job<'_> {
+    pub(super) fn is_out_of_time(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum End {
+    Done,
+    OutOfTime,
+    Fault(Fault),
+}
+
+/// What is done about inputs' times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Timing {
+    /// Nothing: they are folded as the feed gives them.
+    AsFed,
+    /// They are noted, and a key is folded for as long as its times do not go back.
+    WhileInOrder,
+    /// They are noted, and every key is left to be refolded.
+    AllLate,
+}
+
+/// Why a pass ended without a commit.
+#[derive(Debug)]
+pub(super) enum Stop {
+    Stumble(Stumble),
+    Error(Error),
+}
+
+/// A guest failed somewhere among several inputs. It is a fault only if one of them fails alone.
+#[derive(Debug)]
+pub(super) struct Stumble {
+    pub marks: RangeInclusive<u64>,
+    /// It failed to give up a state, which any input since the last commit may have spoiled.
+    pub on_save: bool,
+}
+
+impl Stop {
+    pub fn new(failure: Failure, marks: RangeInclusive<u64>, on_save: bool) -> Self {
+        match failure {
+            Failure::Guest(_) => Self::Stumble(Stumble { marks, on_save }),
+            Failure::Host(error) => Self::Error(error),
+        }
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}

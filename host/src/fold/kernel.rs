@@ -1,0 +1,135 @@
+//! Folds a feed to its end or to its first fault.
+//!
+//! A failed pass proves little: a batch may run out of time or memory where each of its events would
+//! not. So all before the failure is folded again and committed, the suspects are narrowed to one input,
+//! and that one is folded alone, through the plain interface, on a fresh instance. Only that can fault.
+
+use super::feed::{Feed, Input};
+use super::job::{End, Job, Stop, Stumble, Timing};
+use super::lane::Lane;
+use super::pass::Pass;
+use super::route::{Piece, route};
+use crate::guest::{Failure, Interface, Memory};
+use crate::model::{Fault, Limit, Position, Result};
+use crate::results::Draft;
+
+pub(super) struct Run {
+    /// Every input up to this mark has been committed to the draft.
+    pub reached: u64,
+    pub end: End,
+}
+
+/// Folds the marks after `done`, up to `last`.
+pub(super) fn run<F: Feed>(
+    job: &Job<'_>,
+    feed: &F,
+    timing: Timing,
+    draft: &mut Draft<'_>,
+    mut done: u64,
+    last: u64,
+) -> Result<Run> {
+    let mut pass = Pass::new(job, feed, timing);
+    let mut suspects: Option<Stumble> = None;
+    let start = done;
+    while done < last {
+        // The first step is always taken, so that even the shortest waits add up.
+        if done > start && job.is_out_of_time() {
+            return Ok(Run { reached: done, end: End::OutOfTime });
+        }
+        let next = done + 1;
+        suspects.take_if(|suspects| *suspects.marks.end() < next);
+        let (upto, singly) = match &suspects {
+            None => (last, false),
+            Some(Stumble { marks, .. }) if next < *marks.start() => (marks.start() - 1, false),
+            Some(Stumble { marks, .. }) if next == *marks.end() => {
+                pass.reset();
+                if let Some(fault) = fold_alone(job, feed, timing, draft, next)? {
+                    return Ok(Run { reached: done, end: End::Fault(fault) });
+                }
+                // The batch was at fault. Fewer instances leave each more memory.
+                pass.most_lanes = pass.most_lanes.div_ceil(2);
+                done = next;
+                continue;
+            }
+            Some(Stumble { marks, on_save: true }) => (next.midpoint(*marks.end()), false),
+            Some(Stumble { marks, on_save: false }) => (*marks.end(), true),
+        };
+        match pass.advance(draft, done, upto, singly) {
+            Ok(reached) => done = reached,
+            Err(Stop::Error(error)) => return Err(error),
+            Err(Stop::Stumble(mut stumble)) => {
+                // One call at a time has not narrowed it, so halve it.
+                stumble.on_save |= singly && stumble.marks == (next..=upto);
+                suspects = Some(stumble);
+                pass.reset();
+            }
+        }
+    }
+    Ok(Run { reached: done, end: End::Done })
+}
+
+/// Commits the input at `mark`, if there is one, or returns its fault.
+fn fold_alone<F: Feed>(
+    job: &Job<'_>,
+    feed: &F,
+    timing: Timing,
+    draft: &mut Draft<'_>,
+    mark: u64,
+) -> Result<Option<Fault>> {
+    let parcel = feed.fetch(mark..=mark, 1)?;
+    let inputs = feed.open(&parcel)?;
+    let mut alone = Alone { job, timing, draft, key: None };
+    if let Some(input) = inputs.first() {
+        match job.program.sandbox.run(|| alone.fold(input)) {
+            Ok(()) => {}
+            Err(Failure::Host(error)) => return Err(error),
+            Err(Failure::Guest(message)) => {
+                let (position, stream) =
+                    (Position(input.event.position), input.event.stream.into());
+                return Ok(Some(Fault { position, stream, key: alone.key, message }));
+            }
+        }
+    }
+    draft.commit(&[], mark)?;
+    Ok(None)
+}
+
+struct Alone<'a, 'd> {
+    job: &'a Job<'a>,
+    timing: Timing,
+    draft: &'a mut Draft<'d>,
+    /// The key being folded, once the event's keys are known.
+    key: Option<String>,
+}
+
+impl<'a> Alone<'a, '_> {
+    /// Stages each key by itself, so that their states need not fit in memory together.
+    fn fold(&mut self, input: &Input<'_>) -> Result<(), Failure> {
+        let job = self.job;
+        let routed = self.on_fresh_lane(|lane, _| {
+            route(job, lane.guest.as_mut(), std::slice::from_ref(input), 0, 1)
+        })?;
+        for (key, _) in routed.iter().flat_map(Piece::steps) {
+            self.key = Some(key.into());
+            let mut piece = Piece::default();
+            piece.push(input.mark, &input.event, key);
+            let changes = self.on_fresh_lane(|lane, draft| {
+                lane.apply(&piece, draft)?;
+                lane.save(2 * job.limits[Limit::MemoryBytes])
+            })?;
+            self.draft.stage(&changes)?;
+        }
+        Ok(())
+    }
+
+    fn on_fresh_lane<T>(
+        &mut self,
+        work: impl FnOnce(&mut Lane<'a>, &Draft<'_>) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let memory = Memory::new(self.job.limits);
+        let mut lane = Lane::start(self.job, Interface::Plain, self.timing, &memory, self.draft)?;
+        let outcome = work(&mut lane, self.draft);
+        self.draft.add_output(&lane.guest.take_output());
+        outcome
+    }
+}

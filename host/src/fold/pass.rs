@@ -1,0 +1,243 @@
+//! The fast path: folds on all lanes at once, and gives up on the first failure.
+//!
+//! A pass goes in rounds. In each, every lane applies the pieces that the last round dealt to it, then
+//! routes new parcels until none is left. A key has one lane and gets its pieces in feed order, so the
+//! number of lanes and the size of the parcels cannot show in the results.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rayon::prelude::*;
+
+use super::feed::{Feed, Parcel};
+use super::job::{Job, Stop, Timing};
+use super::lane::Lane;
+use super::pace::{Cost, Pace};
+use super::route::{Piece, route};
+use crate::guest::{Interface, Memory};
+use crate::model::{Limit, Result};
+use crate::results::Draft;
+
+/// The most that waits between two rounds.
+const ROUND_BYTES: usize = 32 << 20;
+/// Fewer inputs than this do not repay another instance.
+const INPUTS_PER_LANE: u64 = 32;
+/// A crash loses at most about this much work, unless commits would then take a large part of the time.
+const COMMIT_EVERY: Duration = Duration::from_secs(2);
+const WORK_PER_COMMIT: u32 = 10;
+const COMMIT_TIME_PER_KEY: Duration = Duration::from_micros(2);
+
+/// For each lane, its pieces in feed order.
+type Dealt = Vec<Vec<Piece>>;
+
+pub(super) struct Pass<'a, F> {
+    job: &'a Job<'a>,
+    feed: &'a F,
+    timing: Timing,
+    memory: Arc<Memory>,
+    lanes: Vec<Lane<'a>>,
+    pub most_lanes: usize,
+    wanted_lanes: usize,
+    pace: Pace,
+    last_commit_time: Duration,
+}
+
+/// Hands out a round's parcels in feed order.
+struct Dispenser {
+    next: u64,
+    last: u64,
+    parcels_left: u64,
+    bytes: usize,
+}
+
+impl Dispenser {
+    fn take<F: Feed>(&mut self, feed: &F, count: u64) -> Result<Option<Parcel<F::Content>>> {
+        if self.next > self.last || self.parcels_left == 0 || self.bytes > ROUND_BYTES {
+            return Ok(None);
+        }
+        let parcel = feed.fetch(self.next..=self.last, count)?;
+        self.next = parcel.marks.end() + 1;
+        self.parcels_left -= 1;
+        Ok(Some(parcel))
+    }
+}
+
+impl<'a, F: Feed> Pass<'a, F> {
+    pub fn new(job: &'a Job<'a>, feed: &'a F, timing: Timing) -> Self {
+        Self {
+            job,
+            feed,
+            timing,
+            memory: Memory::new(job.limits),
+            lanes: Vec::new(),
+            most_lanes: job.threads,
+            wanted_lanes: 0,
+            pace: Pace::USUAL,
+            last_commit_time: Duration::ZERO,
+        }
+    }
+
+    /// Drops the instances, after a failure or after states have changed behind their backs.
+    pub fn reset(&mut self) {
+        self.lanes.clear();
+        self.pace = Pace::SLOWEST;
+    }
+
+    /// Folds from after `done` towards `last`, commits, and returns the mark reached.
+    ///
+    /// With `singly`, each call to a guest holds one event, so that a stumble names it.
+    pub fn advance(
+        &mut self,
+        draft: &mut Draft<'_>,
+        done: u64,
+        last: u64,
+        singly: bool,
+    ) -> Result<u64, Stop> {
+        let started = Instant::now();
+        self.start_lanes(draft, done + 1, last)?;
+        let (mut reached, mut dealt) = (done, Dealt::new());
+        let mut goes_on = true;
+        while goes_on {
+            goes_on = reached == done || (reached < last && !self.is_commit_due(started));
+            let upto = if goes_on { last } else { reached };
+            (reached, dealt) = self.round(draft, dealt, reached + 1, upto, singly)?;
+            self.feed.report(reached);
+        }
+        self.commit(draft, done + 1, reached)?;
+        Ok(reached)
+    }
+
+    fn start_lanes(&mut self, draft: &Draft<'_>, first: u64, last: u64) -> Result<(), Stop> {
+        let wanted = self.most_lanes.min(((last - first) / INPUTS_PER_LANE + 1) as usize);
+        if !self.lanes.is_empty() && wanted <= self.wanted_lanes {
+            return Ok(());
+        }
+        self.lanes.clear();
+        self.wanted_lanes = wanted;
+        // Instances of a large runtime must leave most of the memory to states.
+        let room = self.job.limits[Limit::MemoryBytes] / 8;
+        self.job.program.sandbox.run(|| {
+            while self.lanes.is_empty() || (self.lanes.len() < wanted && self.memory.used() < room)
+            {
+                let lane =
+                    Lane::start(self.job, Interface::Fastest, self.timing, &self.memory, draft);
+                self.lanes.push(lane.map_err(|failure| Stop::new(failure, first..=last, false))?);
+            }
+            Ok(())
+        })
+    }
+
+    fn is_short_of_memory(&self) -> bool {
+        let limit = self.job.limits[Limit::MemoryBytes];
+        let host_bytes: usize = self.lanes.iter().map(Lane::host_bytes).sum();
+        self.memory.used().max(host_bytes as u64) > limit / 2
+    }
+
+    fn is_commit_due(&self, started: Instant) -> bool {
+        let keys: usize = self.lanes.iter().map(Lane::keys).sum();
+        let commit_time = self.last_commit_time.max(COMMIT_TIME_PER_KEY * keys as u32);
+        self.is_short_of_memory()
+            || self.job.is_out_of_time()
+            || started.elapsed() > COMMIT_EVERY.max(commit_time * WORK_PER_COMMIT)
+    }
+
+    /// Applies `dealt`, routes from `next` towards `last`, and returns the mark reached and the new pieces.
+    fn round(
+        &mut self,
+        draft: &Draft<'_>,
+        mut dealt: Dealt,
+        next: u64,
+        last: u64,
+        singly: bool,
+    ) -> Result<(u64, Dealt), Stop> {
+        let (job, feed, lanes) = (self.job, self.feed, self.lanes.len());
+        let (started, memory_before) = (Instant::now(), self.memory.used());
+        let count = if singly { 1 } else { self.pace.parcel(lanes) };
+        let parcels_left = self.pace.round().div_ceil(count);
+        let dispenser = Mutex::new(Dispenser { next, last, parcels_left, bytes: 0 });
+        dealt.resize_with(lanes, Vec::new);
+
+        let work = |(lane, pieces): (&mut Lane<'_>, Vec<Piece>)| {
+            for piece in pieces {
+                if let Some(marks) = piece.marks() {
+                    lane.apply(&piece, draft)
+                        .map_err(|failure| Stop::new(failure, marks, false))?;
+                }
+            }
+            let (mut routed, mut new_bytes) = (Vec::new(), 0);
+            loop {
+                let mut dispenser = dispenser.lock();
+                dispenser.bytes += new_bytes;
+                let Some(parcel) = dispenser.take(feed, count)? else { return Ok(routed) };
+                drop(dispenser);
+                let pieces =
+                    route(job, lane.guest.as_mut(), &feed.open(&parcel)?, parcel.bytes, lanes)
+                        .map_err(|failure| Stop::new(failure, parcel.marks.clone(), false))?;
+                new_bytes = pieces.iter().map(Piece::bytes).sum();
+                routed.push((*parcel.marks.start(), pieces));
+            }
+        };
+        let outcomes = job
+            .program
+            .sandbox
+            .run(|| self.lanes.par_iter_mut().zip(dealt).with_max_len(1).map(work).collect());
+        let mut routed = concat_or_earliest_stop(outcomes)?;
+
+        routed.sort_unstable_by_key(|(first_mark, _)| *first_mark);
+        let mut dealt: Dealt = (0..lanes).map(|_| Vec::new()).collect();
+        for (_, pieces) in routed {
+            dealt.iter_mut().zip(pieces).for_each(|(lane, piece)| lane.push(piece));
+        }
+        let cost = Cost {
+            time: started.elapsed(),
+            cpu_limit: Duration::from_millis(job.limits[Limit::CpuMillis]),
+            memory_growth: self.memory.used().saturating_sub(memory_before),
+            memory_limit: job.limits[Limit::MemoryBytes],
+        };
+        self.pace.adapt(&cost, lanes);
+        Ok((dispenser.into_inner().next - 1, dealt))
+    }
+
+    fn commit(&mut self, draft: &mut Draft<'_>, first: u64, last: u64) -> Result<(), Stop> {
+        let (started, evict) = (Instant::now(), self.is_short_of_memory());
+        // JSON is often larger than the values in the guest, but not without bound.
+        let most_bytes = 2 * self.job.limits[Limit::MemoryBytes] / self.lanes.len() as u64;
+        let save = |lane: &mut Lane<'_>| {
+            lane.save(most_bytes).map_err(|failure| Stop::new(failure, first..=last, true))
+        };
+        let outcomes = self
+            .job
+            .program
+            .sandbox
+            .run(|| self.lanes.par_iter_mut().with_max_len(1).map(save).collect());
+        let mut changes = concat_or_earliest_stop(outcomes)?;
+        // A stable sort merges the lanes' sorted runs.
+        changes.sort_by(|a, b| a.key.cmp(&b.key));
+        for lane in &mut self.lanes {
+            draft.add_output(&lane.guest.take_output());
+        }
+        if evict {
+            self.lanes.clear();
+        }
+        draft.commit(&changes, last)?;
+        self.last_commit_time = started.elapsed();
+        Ok(())
+    }
+}
+
+/// The host's own errors come first: they say nothing about any event.
+fn concat_or_earliest_stop<T>(outcomes: Vec<Result<Vec<T>, Stop>>) -> Result<Vec<T>, Stop> {
+    let (mut all, mut stops) = (Vec::new(), Vec::new());
+    for outcome in outcomes {
+        match outcome {
+            Ok(items) => all.extend(items),
+            Err(stop) => stops.push(stop),
+        }
+    }
+    let earliest = stops.into_iter().min_by_key(|stop| match stop {
+        Stop::Error(_) => 0,
+        Stop::Stumble(stumble) => *stumble.marks.start(),
+    });
+    earliest.map_or(Ok(all), Err)
+}

@@ -1,0 +1,142 @@
+//! Folds by event time.
+//!
+//! Most events come in order, so they are folded as they come, and each key's inputs are noted. A key
+//! that gets a late one is set aside and folded from its start, once, when the target is reached.
+//!
+//! A failure on the way is not yet a fault, since an event further on may belong before the one that
+//! failed. Only a refold, which sees all of a key's inputs in order, can fault.
+
+use super::feed::{LogFeed, RefoldFeed};
+use super::job::{End, Job, Timing};
+use super::kernel;
+use crate::model::{Fault, Result};
+use crate::results::Draft;
+
+/// Bound the memory of a refold, except that one key's inputs are always taken together.
+const REFOLD_INPUTS: usize = 2 << 20;
+const REFOLD_KEYS: usize = 100_000;
+/// How often to look for an earlier position at which every key folds.
+const RETREATS: usize = 8;
+
+pub(super) fn run(
+    job: &Job<'_>,
+    feed: &LogFeed<'_>,
+    draft: &mut Draft<'_>,
+    target: u64,
+) -> Result<End> {
+    let mut attempt = Attempt { job, feed, draft, sound_up_to: target };
+    let mut fault = match attempt.fold(target)? {
+        End::Fault(fault) => fault,
+        end => return Ok(end),
+    };
+    // Commit what comes before the fault. The shorter log can fail too, for want of a late event.
+    for _ in 0..RETREATS {
+        let upto = attempt.sound_up_to;
+        if upto <= attempt.draft.checkpoint() {
+            break;
+        }
+        match attempt.fold(upto)? {
+            End::Done => break,
+            End::OutOfTime => return Ok(End::OutOfTime),
+            End::Fault(Fault { key, .. }) => {
+                if let Some(key) = key
+                    && let End::Fault(earlier) = attempt.try_key(key, target)?
+                    && earlier.position < fault.position
+                {
+                    fault = earlier;
+                }
+            }
+        }
+    }
+    Ok(End::Fault(fault))
+}
+
+struct Attempt<'a, 'f, 'd> {
+    job: &'a Job<'a>,
+    feed: &'a LogFeed<'f>,
+    draft: &'a mut Draft<'d>,
+    /// No event up to here has been seen to fail.
+    sound_up_to: u64,
+}
+
+impl Attempt<'_, '_, '_> {
+    /// Publishes the fold up to `target`, or as much of it as was in order.
+    fn fold(&mut self, target: u64) -> Result<End> {
+        let mut run = self.scan(Timing::WhileInOrder, self.draft.checkpoint(), target)?;
+        let mut suspect = None;
+        if let End::Fault(Fault { key: Some(key), .. }) = run.end {
+            let before = run.reached;
+            suspect = Some(key);
+            run = self.scan(Timing::AllLate, before, target)?;
+            if run.reached == before {
+                // The failed event is staged for some of its keys only.
+                self.draft.discard();
+            }
+        }
+        let mut end = run.end;
+        if self.draft.has_late_keys() && !matches!(end, End::OutOfTime) {
+            match self.refold_late_keys(suspect)? {
+                End::Done => self.draft.publish(&[], run.reached)?,
+                other => end = other,
+            }
+        }
+        self.draft.discard();
+        Ok(end)
+    }
+
+    /// Folds one key over the log up to `target`, and publishes nothing.
+    fn try_key(&mut self, key: String, target: u64) -> Result<End> {
+        let end = match self.scan(Timing::AllLate, self.draft.checkpoint(), target)?.end {
+            End::OutOfTime => End::OutOfTime,
+            _ => self.refold(&mut [key].into_iter())?,
+        };
+        self.draft.discard();
+        Ok(end)
+    }
+
+    fn scan(&mut self, timing: Timing, done: u64, target: u64) -> Result<kernel::Run> {
+        let run = kernel::run(self.job, self.feed, timing, self.draft, done, target)?;
+        self.notice(&run.end);
+        Ok(run)
+    }
+
+    fn notice(&mut self, end: &End) {
+        if let End::Fault(fault) = end {
+            self.sound_up_to = self.sound_up_to.min(fault.position.0 - 1);
+        }
+    }
+
+    /// `suspect` goes first: if it still fails, that is likely to be the earliest fault.
+    fn refold_late_keys(&mut self, suspect: Option<String>) -> Result<End> {
+        let mut keys = Vec::from_iter(suspect.clone()).into_iter();
+        let mut from = String::new();
+        loop {
+            while keys.len() > 0 {
+                match self.refold(&mut keys)? {
+                    End::Done => {}
+                    end => return Ok(end),
+                }
+            }
+            let mut more = self.draft.late_keys(&from, REFOLD_KEYS)?;
+            let Some(last) = more.last() else { return Ok(End::Done) };
+            from = format!("{last}\0");
+            more.retain(|key| Some(key) != suspect.as_ref());
+            keys = more.into_iter();
+        }
+    }
+
+    /// Refolds as many of `keys` as fit in memory. They are staged as late, and so with no state.
+    fn refold(&mut self, keys: &mut impl Iterator<Item = String>) -> Result<End> {
+        let (mut taken, mut inputs) = (Vec::new(), Vec::new());
+        while inputs.len() < REFOLD_INPUTS
+            && let Some(key) = keys.next()
+        {
+            self.draft.inputs(&key, |stamp| inputs.push((stamp, taken.len() as u32)))?;
+            taken.push(key);
+        }
+        let feed = RefoldFeed::new(self.job, taken, inputs)?;
+        let run = kernel::run(self.job, &feed, Timing::AsFed, self.draft, 0, feed.last_mark())?;
+        self.notice(&run.end);
+        Ok(run.end)
+    }
+}

@@ -1,0 +1,64 @@
+//! The process's one Wasm engine, and the threads that run guests.
+
+use std::num::NonZeroUsize;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use wasmtime::component::Linker;
+use wasmtime::{Config, Engine};
+
+use super::instance::Host;
+use super::wasi;
+use crate::model::{Error, Result};
+
+/// How often a running guest's CPU time is looked at.
+const TICK: Duration = Duration::from_millis(20);
+const GUEST_STACK_BYTES: usize = 1 << 20;
+/// Well above the guest's share: overrunning a thread's stack would abort the process.
+const WORKER_STACK_BYTES: usize = 8 << 20;
+
+pub(crate) struct Sandbox {
+    pub(super) engine: Engine,
+    pub(super) linker: Linker<Host>,
+    workers: rayon::ThreadPool,
+}
+
+impl Sandbox {
+    /// Starts on first use, so that commands which fold nothing do not pay for it.
+    pub fn shared() -> Result<&'static Self> {
+        static SHARED: LazyLock<wasmtime::Result<Sandbox>> = LazyLock::new(Sandbox::start);
+        SHARED
+            .as_ref()
+            .map_err(|error| Error::Storage(format!("cannot start the sandbox: {error:#}")))
+    }
+
+    fn start() -> wasmtime::Result<Self> {
+        let engine = Engine::new(
+            Config::new()
+                .epoch_interruption(true)
+                .max_wasm_stack(GUEST_STACK_BYTES)
+                .wasm_backtrace_max_frames(None)
+                // The same module must give the same bits on every machine.
+                .cranelift_nan_canonicalization(true)
+                .relaxed_simd_deterministic(true),
+        )?;
+        let workers = rayon::ThreadPoolBuilder::new()
+            .num_threads(std::thread::available_parallelism().map_or(1, NonZeroUsize::get))
+            .stack_size(WORKER_STACK_BYTES)
+            .thread_name(|index| format!("foldhost-{index}"))
+            .build()?;
+        let ticked = engine.clone();
+        std::thread::Builder::new().name("foldhost-tick".into()).spawn(move || {
+            loop {
+                std::thread::sleep(TICK);
+                ticked.increment_epoch();
+            }
+        })?;
+        Ok(Self { linker: wasi::linker(&engine)?, engine, workers })
+    }
+
+    /// Runs `work` on a worker. Parallel iterators inside it use the other workers.
+    pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.workers.install(work)
+    }
+}

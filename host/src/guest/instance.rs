@@ -1,0 +1,135 @@
+//! One running component: its limits, and how its ends are put into words.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cpu_time::ThreadTime;
+use wasmtime::component::{self, InstancePre, ResourceTable};
+use wasmtime::{Store, Trap, UpdateDeadline};
+use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
+
+use super::Failure;
+use super::memory::{Memory, Share};
+use super::wasi::{self, Printed};
+use crate::model::{Error, Limit, Limits};
+
+const WASI_HANDLES: usize = 1000;
+const MESSAGE_BYTES: usize = 4 << 10;
+
+pub(super) struct Host {
+    wasi: WasiCtx,
+    table: ResourceTable,
+    pub share: Share,
+    /// The worker's CPU time at which the present call must stop.
+    cpu_deadline: Duration,
+}
+
+impl Host {
+    pub fn limits(&self) -> &Limits {
+        &self.share.memory.limits
+    }
+}
+
+impl WasiView for Host {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+pub(super) struct Instance {
+    pub store: Store<Host>,
+    printed: Printed,
+}
+
+impl Instance {
+    /// Instantiates, which runs guest code too, and finds exports with `bind`.
+    pub fn start<T>(
+        component: &InstancePre<Host>,
+        memory: &Arc<Memory>,
+        bind: impl FnOnce(&mut Store<Host>, &component::Instance) -> wasmtime::Result<T>,
+    ) -> Result<(Self, T), Failure> {
+        let printed = Printed::default();
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(WASI_HANDLES);
+        let (wasi, share) = (wasi::context(&printed), Share::new(memory));
+        let host = Host { wasi, table, share, cpu_deadline: Duration::ZERO };
+        let mut store = Store::new(component.engine(), host);
+        store.limiter(|host| &mut host.share);
+        store.set_hostcall_fuel(memory.limits[Limit::MemoryBytes] as usize);
+        // Ticks are wall time. They only prompt a look at CPU time, so a busy machine faults nobody.
+        store.epoch_deadline_callback(|store| {
+            if ThreadTime::now().as_duration() > store.data().cpu_deadline {
+                return Err(store
+                    .data()
+                    .limits()
+                    .exceeded(Limit::CpuMillis, "the CPU time")
+                    .into());
+            }
+            Ok(UpdateDeadline::Continue(1))
+        });
+        let mut this = Self { store, printed };
+        this.start_clock();
+        let instance = component.instantiate(&mut this.store).map_err(|error| {
+            if error.is::<Trap>() || error.is::<Error>() || error.is::<I32Exit>() {
+                return this.failure(&error);
+            }
+            Failure::Host(Error::Storage(format!(
+                "cannot start the module: {error:#} (each instance reserves 4 GiB of address space; \
+                 see `ulimit -v`)"
+            )))
+        })?;
+        let exports = bind(&mut this.store, &instance).map_err(|error| this.failure(&error))?;
+        Ok((this, exports))
+    }
+
+    /// Gives the calls that follow, together, the CPU time of one event.
+    pub fn start_clock(&mut self) {
+        let host = self.store.data_mut();
+        let allowed = Duration::from_millis(host.limits()[Limit::CpuMillis]);
+        host.cpu_deadline = ThreadTime::now().as_duration() + allowed;
+        self.store.set_epoch_deadline(1);
+        self.printed.take_errors();
+    }
+
+    /// Calls an export that returns a result.
+    pub fn call<T>(
+        &mut self,
+        export: impl FnOnce(&mut Store<Host>) -> wasmtime::Result<Result<T, String>>,
+    ) -> Result<T, Failure> {
+        match export(&mut self.store) {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(message)) => {
+                Err(Failure::guest(&message[..message.floor_char_boundary(MESSAGE_BYTES)]))
+            }
+            Err(error) => Err(self.failure(&error)),
+        }
+    }
+
+    fn failure(&self, error: &wasmtime::Error) -> Failure {
+        let cause = match error.downcast_ref::<Trap>() {
+            Some(Trap::StackOverflow) => "stack overflow".into(),
+            // Rust and C keep a second stack at the bottom of memory, and overflow by leaving it.
+            Some(Trap::MemoryOutOfBounds) => {
+                "stack overflow, or a memory access out of bounds".into()
+            }
+            _ => error.root_cause().to_string(),
+        };
+        let printed = self.printed.take_errors();
+        let words: Vec<_> = printed
+            .lines()
+            .map(str::trim_end)
+            .filter(|line| !line.is_empty() && !line.contains("RUST_BACKTRACE"))
+            .collect();
+        let words = words.join("\n");
+        Failure::Guest(match error.downcast_ref() {
+            _ if words.is_empty() => cause,
+            // How every language ends a panic. It says nothing that the words do not.
+            Some(Trap::UnreachableCodeReached) => words,
+            _ => format!("{cause}\n{words}"),
+        })
+    }
+
+    pub fn take_output(&self) -> String {
+        self.printed.take_all()
+    }
+}

@@ -1,0 +1,71 @@
+//! The sandbox: compiles components and runs them within limits, behind one trait.
+
+mod batch;
+mod bindings;
+mod cache;
+mod engine;
+mod instance;
+mod memory;
+mod plain;
+mod program;
+mod wasi;
+
+use std::borrow::Cow;
+
+use foldhost_wire::Events;
+
+pub(crate) use self::cache::Cache;
+pub(crate) use self::engine::Sandbox;
+pub(crate) use self::memory::Memory;
+pub(crate) use self::program::{Interface, Program};
+use crate::model::{Error, Limit, Limits, json};
+
+/// Why a guest could not go on. Its instance is of no use afterwards.
+#[derive(Debug)]
+pub(crate) enum Failure {
+    /// An error, trap or exceeded limit, in the guest's own words where it has any.
+    Guest(String),
+    /// Not the guest's doing, so never a fault.
+    Host(Error),
+}
+
+impl Failure {
+    pub fn guest(message: impl ToString) -> Self {
+        Self::Guest(message.to_string())
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Host(error)
+    }
+}
+
+/// One instance, with the functions of `batch.wit` whichever interface it exports.
+///
+/// Each call has the CPU time of one event, and must be made on a [`Sandbox`] worker.
+/// Replies are the guest's own bytes, and may be malformed.
+pub(crate) trait Guest: Send {
+    fn route(&mut self, events: &Events) -> Result<Vec<u8>, Failure>;
+    fn load(&mut self, slots: &[u8]) -> Result<(), Failure>;
+    fn apply(&mut self, events: &Events, work: &[(u32, u32)]) -> Result<(), Failure>;
+    fn save(&mut self, slots: &[u32]) -> Result<Vec<u8>, Failure>;
+    /// What it has printed since this was last called.
+    fn take_output(&mut self) -> String;
+}
+
+/// Dropping an output would lose a fact, so it stops the projection instead.
+fn refuse_outputs<T>(outputs: &[T]) -> Result<(), Failure> {
+    match outputs {
+        [] => Ok(()),
+        _ => Err(Failure::guest("the fold emits or links, which this release does not support")),
+    }
+}
+
+/// A state as it is stored: valid JSON, compact and within the limit.
+pub(crate) fn checked_state<'a>(state: &'a str, limits: &Limits) -> Result<Cow<'a, str>, Failure> {
+    let state = json::checked(state)
+        .map_err(|error| Failure::Guest(format!("the state is not JSON: {error}")))?;
+    limits.check(Limit::StateBytes, state.len(), "the state").map_err(Failure::guest)?;
+    Ok(state)
+}

@@ -1,0 +1,114 @@
+//! Turns files into events.
+//!
+//! `source` gives a file's text, `json` and `csv` cut it into `row`s, and `mapping` makes an event of each.
+
+mod columns;
+mod csv;
+mod json;
+mod mapping;
+mod row;
+mod source;
+mod template;
+mod time;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+pub use self::columns::DecimalMark;
+use self::mapping::Mapper;
+pub use self::mapping::Mapping;
+use self::row::{Row, RowLimit};
+pub(crate) use self::source::Source;
+use self::source::{Format, Text};
+use self::time::TimeReader;
+pub use self::time::parse_time;
+use crate::log::{Log, Writer};
+use crate::model::{Conflict, Error, Event, Progress, Result};
+
+const SAMPLE_EVENTS: u64 = 3;
+
+/// How to read a file. By default its rows are events already.
+#[derive(Clone, Debug, Default)]
+pub struct Import {
+    /// Makes an event of each row, with the whole row as its data.
+    pub mapping: Option<Mapping>,
+    /// The dotted path of the array that holds the rows, inside a JSON document.
+    pub root: Option<String>,
+    /// The IANA time zone, or offset, of times that give none. The default is UTC.
+    pub timezone: Option<String>,
+    /// How times are spelled: a `strptime` pattern, `seconds` or `milliseconds`.
+    pub time_format: Option<String>,
+    /// The encoding of a file that is neither UTF-8 nor UTF-16 with a byte-order mark.
+    pub encoding: Option<String>,
+    /// Settles whether `1.234` or `1,234` is a decimal number in a CSV file.
+    pub decimal_mark: Option<DecimalMark>,
+    /// Check everything, and write nothing.
+    pub dry_run: bool,
+    /// Go ahead though the same file has been imported before.
+    pub again: bool,
+}
+
+/// What an import did, or would do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Imported {
+    /// How many events were written.
+    pub events: u64,
+    /// How many rows were not written, because their ids show that they are there already.
+    pub repeated: u64,
+    /// How many times had no offset and were taken as UTC.
+    pub assumed_utc: u64,
+    /// The first few events.
+    #[serde(skip)]
+    pub sample: Vec<Event>,
+}
+
+pub(crate) fn run(
+    log: &Log,
+    source: Source,
+    options: &Import,
+    progress: &Progress,
+) -> Result<Imported> {
+    let times = TimeReader::new(options.timezone.as_deref(), options.time_format.as_deref())?;
+    let mut mapper = Mapper::new(options.mapping.as_ref(), times)?;
+    let text = Text::new(&source, options.encoding.as_deref(), progress)?;
+    let limits = log.limits()?;
+    let row_limit = RowLimit::new(&limits);
+    let table = match (text.format()?, &options.root) {
+        (Format::Json, _) => None,
+        (Format::Csv, None) => {
+            Some(csv::Table::survey(&text, &mapper.columns(), options.decimal_mark, &row_limit)?)
+        }
+        (Format::Csv, Some(_)) => {
+            return Err(source.refusal("--root is for JSON, and this is not JSON"));
+        }
+    };
+    let digest = source.digest()?;
+
+    let work = |writer: &mut Writer<'_>| {
+        if let Some(time) = writer.note_import(&digest)?.filter(|_| !options.again) {
+            return Err(Error::from(Conflict::Imported { file: source.name.clone(), time }));
+        }
+        let mut imported = Imported::default();
+        let mut each = |row: &dyn Row| {
+            mapper.event(row, |event| {
+                let is_new = writer.import(event)?;
+                *(if is_new { &mut imported.events } else { &mut imported.repeated }) += 1;
+                if is_new && imported.events <= SAMPLE_EVENTS {
+                    imported.sample.push(writer.last_event()?);
+                }
+                Ok(())
+            })
+        };
+        match &table {
+            Some(table) => table.rows(&mut each)?,
+            None => json::rows(&text, options.root.as_deref(), &row_limit, &mut each)?,
+        }
+        if options.dry_run || imported.events + imported.repeated == 0 {
+            writer.abandon();
+        }
+        Ok(imported)
+    };
+    let imported = log.write(Timestamp::now(), work)?;
+    Ok(Imported { assumed_utc: mapper.times.assumed_utc, ..imported })
+}

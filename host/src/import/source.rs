@@ -1,0 +1,186 @@
+//! A file to import, and its text.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::path::Path;
+
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+
+use crate::model::{Error, Progress, Result};
+
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+const BUFFER_BYTES: usize = 64 << 10;
+/// How much is looked at to tell the format and find a header.
+const HEAD_BYTES: u64 = 1 << 20;
+pub(super) const NOT_UTF8: &str =
+    "this is not UTF-8 text; name its encoding, for instance with --encoding windows-1252";
+
+/// Bytes that can be read more than once.
+pub(crate) struct Source {
+    pub(super) name: String,
+    file: File,
+}
+
+impl Source {
+    pub fn open(path: &Path, scratch: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        let file = File::open(path).map_err(|error| Error::Input(format!("{name}: {error}")))?;
+        if path.is_file() { Ok(Self { name, file }) } else { Self::spool(&name, file, scratch) }
+    }
+
+    /// Copies a pipe into a nameless file, so that a slow writer never holds the log's lock.
+    pub fn spool(name: &str, mut reader: impl Read, scratch: &Path) -> Result<Self> {
+        let file = tempfile::tempfile_in(scratch).map_err(|error| Error::file(scratch, error))?;
+        let source = Self { name: name.into(), file };
+        io::copy(&mut reader, &mut &source.file).map_err(|error| source.refusal(error))?;
+        Ok(source)
+    }
+
+    pub(super) fn refusal(&self, cause: impl Display) -> Error {
+        Error::Input(format!("{}: {cause}", self.name))
+    }
+
+    pub(super) fn digest(&self) -> Result<String> {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update_reader(self.rewound()?).map_err(|error| self.refusal(error))?;
+        Ok(hasher.finalize().to_hex().to_string())
+    }
+
+    fn rewound(&self) -> Result<&File> {
+        (&self.file).rewind().map_err(|error| self.refusal(error))?;
+        Ok(&self.file)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Format {
+    Json,
+    Csv,
+}
+
+/// A source as UTF-8 with `\n` for every line break.
+pub(super) struct Text<'a> {
+    pub source: &'a Source,
+    encoding: Option<&'static Encoding>,
+    progress: &'a Progress,
+}
+
+impl<'a> Text<'a> {
+    pub fn new(source: &'a Source, label: Option<&str>, progress: &'a Progress) -> Result<Self> {
+        let named = label.map(|label| {
+            Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+                Error::Input(format!(
+                    "no encoding is called {label:?}; try windows-1252, utf-16le or shift_jis"
+                ))
+            })
+        });
+        // The decoder would patch over bad UTF-8, which the readers refuse.
+        let encoding = named.transpose()?.filter(|&encoding| encoding != encoding_rs::UTF_8);
+        Ok(Self { source, encoding, progress })
+    }
+
+    /// Reads from the start. Only one reader may be in use at a time.
+    pub fn open(&self) -> Result<impl Read + use<'a>> {
+        let file = self.source.rewound()?;
+        let total = file.metadata().map_or(0, |metadata| metadata.len());
+        let mut bytes = BufReader::with_capacity(
+            BUFFER_BYTES,
+            Watched { file, done: 0, total, progress: self.progress },
+        );
+        let is_gzip =
+            bytes.fill_buf().map_err(|error| self.source.refusal(error))?.starts_with(GZIP_MAGIC);
+        let bytes: Box<dyn Read> =
+            if is_gzip { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        decoder.encoding(self.encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
+        Ok(LineFeeds { inner: decoder.build(bytes), after_return: false })
+    }
+
+    pub fn head(&self) -> Result<Vec<u8>> {
+        let mut head = Vec::new();
+        self.open()?
+            .take(HEAD_BYTES)
+            .read_to_end(&mut head)
+            .map_err(|error| self.source.refusal(error))?;
+        Ok(head)
+    }
+
+    pub fn format(&self) -> Result<Format> {
+        let head = self.head()?;
+        if head.contains(&0) {
+            return Err(self.source.refusal(
+                "this is not text; save a spreadsheet as CSV, or pass --encoding utf-16le for unmarked UTF-16",
+            ));
+        }
+        let mut marks = head.iter().filter(|byte| !byte.is_ascii_whitespace());
+        let name = self.source.name.to_ascii_lowercase();
+        Ok(match (marks.next(), marks.next()) {
+            // A title or a column's name can start with a bracket too.
+            (Some(b'['), Some(b'A'..=b'Z' | b'a'..=b'z')) if !name.contains("json") => Format::Csv,
+            (None | Some(b'{' | b'['), _) => Format::Json,
+            _ => Format::Csv,
+        })
+    }
+
+    /// Puts a refusal at its line. A failure of the store is not the file's doing, and stays as it is.
+    pub fn at(&self, line: u64, cause: Error) -> Error {
+        match cause {
+            Error::Storage(_) => cause,
+            _ => Error::InFile { file: self.source.name.clone(), line, cause: cause.into() },
+        }
+    }
+}
+
+struct Watched<'a> {
+    file: &'a File,
+    done: u64,
+    total: u64,
+    progress: &'a Progress,
+}
+
+impl Read for Watched<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        self.done += count as u64;
+        (self.progress)(self.done, self.total);
+        Ok(count)
+    }
+}
+
+/// Turns CRLF and CR into LF, so that line numbers and quoted line breaks come out the same for all.
+struct LineFeeds<R> {
+    inner: R,
+    after_return: bool,
+}
+
+impl<R: Read> Read for LineFeeds<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let count = self.inner.read(buffer)?;
+            if count == 0
+                || (!self.after_return && memchr::memchr(b'\r', &buffer[..count]).is_none())
+            {
+                return Ok(count);
+            }
+            let mut kept = 0;
+            for index in 0..count {
+                let byte = buffer[index];
+                if !(byte == b'\n' && self.after_return) {
+                    buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+                    kept += 1;
+                }
+                self.after_return = byte == b'\r';
+            }
+            if kept > 0 {
+                return Ok(kept);
+            }
+        }
+    }
+}
+
+pub(super) fn count_lines(text: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', text).count() as u64
+}

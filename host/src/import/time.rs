@@ -1,0 +1,198 @@
+//! Reads times. What could mean two moments is refused, with the option that settles it.
+
+use std::sync::LazyLock;
+
+use jiff::civil::{DateTime, Time};
+use jiff::fmt::strtime;
+use jiff::fmt::temporal::{DateTimeParser, Pieces};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
+use regex_lite::Regex;
+
+use crate::model::{Error, Result};
+
+/// Year-first spellings that are not ISO 8601.
+static YEAR_FIRST: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(
+        r"(?ix) ^ (\d{4}) [-/.] (\d\d?) [-/.] (\d\d?)
+          (?: (?: T | ,? \s+ ) (\d\d?) ( :\d\d (?: :\d\d (?: [.,] \d+ )? )? ) \s* ( [AP]M )? )?
+          \s* ( Z | UTC | GMT )? \s* ( [+-] \d\d (?: :? \d\d )? )? (?: \s+ UTC )? $",
+    )
+    .expect("a valid pattern")
+});
+
+/// Reads a time as `import` does by default: year first, or counted from the Unix epoch, and UTC unless
+/// it gives an offset.
+pub fn parse_time(text: &str) -> Result<Timestamp> {
+    TimeReader::new(None, None)?.read(text)
+}
+
+pub(super) struct TimeReader {
+    zone: Option<TimeZone>,
+    format: Option<String>,
+    /// How many times had no offset, with no zone given.
+    pub assumed_utc: u64,
+}
+
+impl TimeReader {
+    pub fn new(zone: Option<&str>, format: Option<&str>) -> Result<Self> {
+        let zone = zone.map(|name| {
+            // A POSIX zone such as UTC+2 means the opposite of what it seems to, so only these two forms pass.
+            let is_offset = name.starts_with(['+', '-']);
+            let zone = if is_offset {
+                DateTimeParser::new().parse_time_zone(name)
+            } else {
+                TimeZone::get(name)
+            };
+            zone.map_err(|_| {
+                Error::Input(format!(
+                    "no time zone is called {name:?}; try Europe/Amsterdam or +02:00"
+                ))
+            })
+        });
+        Ok(Self { zone: zone.transpose()?, format: format.map(String::from), assumed_utc: 0 })
+    }
+
+    pub fn read(&mut self, text: &str) -> Result<Timestamp> {
+        let text = text.trim();
+        let reading = match self.format.as_deref() {
+            Some("seconds") => since_epoch(text, SignedDuration::from_secs(1)),
+            Some("milliseconds") => since_epoch(text, SignedDuration::from_millis(1)),
+            Some(format) => formatted(format, text),
+            None => usual(text),
+        };
+        reading.and_then(|reading| self.resolve(reading)).map_err(|cause| {
+            Error::Input(format!(
+                "cannot read the time {:?}: {cause}",
+                &text[..text.floor_char_boundary(100)]
+            ))
+        })
+    }
+
+    fn resolve(&mut self, reading: Reading) -> Result<Timestamp, String> {
+        let (local, zone) = match reading {
+            Reading::Moment(moment) => return Ok(moment),
+            Reading::Local(local, zone) => (local, zone),
+        };
+        let zone = zone.as_ref().or(self.zone.as_ref()).unwrap_or_else(|| {
+            static UTC: TimeZone = TimeZone::UTC;
+            self.assumed_utc += 1;
+            &UTC
+        });
+        match zone.to_ambiguous_timestamp(local).offset() {
+            AmbiguousOffset::Unambiguous { offset } => offset.to_timestamp(local).map_err(words),
+            AmbiguousOffset::Gap { .. } => {
+                Err("the clocks skipped it in that zone; is --timezone right?".into())
+            }
+            AmbiguousOffset::Fold { before, after } => {
+                Err(format!("it came twice in that zone; add its offset, {before} or {after}"))
+            }
+        }
+    }
+}
+
+enum Reading {
+    Moment(Timestamp),
+    /// With the zone that the text names.
+    Local(DateTime, Option<TimeZone>),
+}
+
+impl Reading {
+    fn new(
+        local: DateTime,
+        offset: Option<Offset>,
+        zone: Option<TimeZone>,
+    ) -> Result<Self, String> {
+        match offset {
+            Some(offset) => offset.to_timestamp(local).map(Self::Moment).map_err(words),
+            None => Ok(Self::Local(local, zone)),
+        }
+    }
+}
+
+fn words(error: jiff::Error) -> String {
+    error.to_string()
+}
+
+fn formatted(format: &str, text: &str) -> Result<Reading, String> {
+    let mismatch = |error| format!("it does not match --time-format {format:?}: {error}");
+    let parts = strtime::parse(format, text).map_err(mismatch)?;
+    if let Some(moment) = parts.timestamp() {
+        return Ok(Reading::Moment(moment));
+    }
+    let zone = parts.iana_time_zone().map(TimeZone::get).transpose().map_err(words)?;
+    Reading::new(parts.to_datetime().map_err(mismatch)?, parts.offset(), zone)
+}
+
+fn usual(text: &str) -> Result<Reading, String> {
+    if let Some((_, whole, fraction)) = number(text) {
+        return digits(text, whole, fraction.is_empty() && !text.starts_with('-'));
+    }
+    iso(text).or_else(|_| {
+        let parts = YEAR_FIRST.captures(text).ok_or(
+            "only times that start with the year are read as they are; \
+             say how this one is spelled, as in --time-format '%d/%m/%Y %H:%M'",
+        )?;
+        let part = |index| parts.get(index).map(|part| part.as_str());
+        let hour: u8 = part(4).and_then(|hour| hour.parse().ok()).unwrap_or(0);
+        let hour = match part(6) {
+            Some(_) if !(1..=12).contains(&hour) => {
+                return Err("its hour does not go with AM or PM".into());
+            }
+            Some(half) => hour % 12 + if half.eq_ignore_ascii_case("PM") { 12 } else { 0 },
+            None => hour,
+        };
+        let (year, month, day, rest) = (&parts[1], &parts[2], &parts[3], part(5).unwrap_or(":00"));
+        let offset = part(8).or(part(7).map(|_| "Z")).unwrap_or_default();
+        iso(&format!("{year}-{month:0>2}-{day:0>2}T{hour:02}{rest}{offset}"))
+    })
+}
+
+fn iso(text: &str) -> Result<Reading, String> {
+    let pieces = Pieces::parse(text).map_err(words)?;
+    let local = pieces.date().to_datetime(pieces.time().unwrap_or(Time::midnight()));
+    Reading::new(local, pieces.to_numeric_offset(), pieces.to_time_zone().map_err(words)?)
+}
+
+/// A plain number's sign, whole digits and fraction digits.
+fn number(text: &str) -> Option<(i128, &str, &str)> {
+    let (sign, unsigned) = text.strip_prefix('-').map_or((1, text), |unsigned| (-1, unsigned));
+    let (whole, fraction) = unsigned.split_once(['.', ',']).unwrap_or((unsigned, ""));
+    let is_digits = whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
+    (is_digits && (1..=19).contains(&whole.len())).then_some((sign, whole, fraction))
+}
+
+/// A number's length tells its unit, for any time from 1973 to 2286.
+fn digits(text: &str, whole: &str, may_be_date: bool) -> Result<Reading, String> {
+    let as_date = || {
+        let is_likely = may_be_date && (whole.starts_with("19") || whole.starts_with("20"));
+        let (date, time) = whole.split_at(8);
+        is_likely.then(|| iso(&format!("{date}T{time:0<6}")).ok()).flatten()
+    };
+    let unit = match whole.len() {
+        8 | 14 if let Some(date) = as_date() => return Ok(date),
+        12 if as_date().is_some() => None,
+        _ if text == "0" => Some(SignedDuration::from_secs(1)),
+        9 | 10 => Some(SignedDuration::from_secs(1)),
+        12 | 13 => Some(SignedDuration::from_millis(1)),
+        15 | 16 => Some(SignedDuration::from_micros(1)),
+        18 | 19 => Some(SignedDuration::from_nanos(1)),
+        _ => None,
+    };
+    since_epoch(
+        text,
+        unit.ok_or(
+            "this number could mean several; pass --time-format seconds or milliseconds if it counts from 1970, \
+             or a pattern such as '%Y%m%d%H%M' (a spreadsheet's day numbers must be saved as dates)",
+        )?,
+    )
+}
+
+fn since_epoch(text: &str, unit: SignedDuration) -> Result<Reading, String> {
+    let (sign, whole, fraction) = number(text).ok_or("it is not a number")?;
+    let billionths: i128 =
+        format!("{whole}{fraction:0<9.9}").parse().map_err(|_| "it is not a number")?;
+    let nanoseconds = sign * billionths * unit.as_nanos() / 1_000_000_000;
+    let microseconds = i64::try_from(nanoseconds / 1000).map_err(|_| "it is out of range")?;
+    Timestamp::from_microsecond(microseconds).map(Reading::Moment).map_err(words)
+}

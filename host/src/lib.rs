@@ -1,0 +1,42 @@
+//! Event streams in SQLite, folded by sandboxed Wasm projections.
+//!
+//! For a given log, a key's state is the fold of that key's inputs, in order. Restarts, rebuilds,
+//! threads and batch sizes never change it.
+//!
+//! ```
+//! use foldhost::{Expect, NewEvent, Read, Store};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let store = Store::open(folder.path())?;
+//! let added = NewEvent::new("Add", serde_json::json!({"product_id": "tea"}));
+//! store.append("cart-1", Expect::None, &[added])?;
+//!
+//! for event in store.read(&Read::default())? {
+//!     assert_eq!(event?.data.as_str(), r#"{"product_id":"tea"}"#);
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod database;
+mod files;
+mod fold;
+mod guest;
+mod import;
+mod log;
+mod model;
+mod project;
+mod results;
+mod store;
+
+pub use import::{DecimalMark, Import, Imported, Mapping, parse_time};
+pub use jiff::Timestamp;
+pub use log::{Events, Read, Stream};
+pub use model::{
+    Conflict, Error, ErrorKind, Event, Expect, Fault, Json, Limit, Limits, NewEvent, Position,
+    Receipt, Result, Revision,
+};
+pub use project::build_project;
+pub use results::Entry;
+pub use store::{Answer, AsOf, Deployed, Freshness, Info, Phase, Status, Store};

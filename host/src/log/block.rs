@@ -1,0 +1,223 @@
+//! Events stored as lines of text, about a page of them to a row.
+//!
+//! A row for each event costs SQLite more than the fold that reads it. Text, unlike a compressed or
+//! binary block, can still be opened by the `events` view in plain SQL.
+
+use std::ops::RangeInclusive;
+
+use foldhost_wire::{self as wire, present};
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension};
+
+use crate::database::{Lease, PAGE_BYTES};
+use crate::model::{Error, Event, Json, Position, Result, Revision};
+
+/// The most text that SQLite keeps in one page, beside its own headers.
+const BLOCK_BYTES: usize = PAGE_BYTES - 64;
+
+#[derive(Debug, Default)]
+pub(crate) struct Block {
+    first: u64,
+    count: u64,
+    lines: String,
+}
+
+pub(super) fn head(connection: &Connection) -> Result<Position> {
+    let last = connection
+        .prepare_cached("SELECT first + count - 1 FROM blocks ORDER BY first DESC LIMIT 1")?
+        .query_row([], |row| row.get(0))
+        .optional()?;
+    Ok(Position(last.unwrap_or(0)))
+}
+
+impl Block {
+    pub fn holding(connection: &Connection, position: u64) -> Result<Self> {
+        connection
+            .prepare_cached(
+                "SELECT first, count, lines FROM blocks WHERE first <= ? ORDER BY first DESC LIMIT 1",
+            )?
+            .query_row([position], |row| {
+                Ok(Self { first: row.get(0)?, count: row.get(1)?, lines: row.get(2)? })
+            })
+            .optional()?
+            .filter(|block| block.holds(position))
+            .ok_or_else(|| damaged_at(position))
+    }
+
+    fn holds(&self, position: u64) -> bool {
+        (self.first..self.first + self.count).contains(&position)
+    }
+
+    pub fn last(&self) -> u64 {
+        self.first + self.count - 1
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.lines.len()
+    }
+
+    fn lines(&self) -> impl Iterator<Item = &str> {
+        let mut start = 0;
+        memchr::memchr_iter(b'\n', self.lines.as_bytes())
+            .map(move |end| &self.lines[std::mem::replace(&mut start, end + 1)..end])
+    }
+
+    /// Calls `each` for the block's events among `positions`.
+    #[inline]
+    pub fn events<'a>(
+        &'a self,
+        positions: &RangeInclusive<u64>,
+        mut each: impl FnMut(wire::Event<'a>),
+    ) -> Result<()> {
+        let first = self.first.max(*positions.start());
+        let mut lines = self.lines().skip((first - self.first) as usize);
+        for position in first..=self.last().min(*positions.end()) {
+            each(parse_line(position, lines.next().unwrap_or_default())?);
+        }
+        Ok(())
+    }
+}
+
+/// The block that takes new events.
+pub(super) struct Tail {
+    block: Block,
+    unsaved: bool,
+}
+
+impl Tail {
+    pub fn load(connection: &Connection) -> Result<Self> {
+        let block = match head(connection)? {
+            Position(0) => Block { first: 1, ..Block::default() },
+            Position(last) => Block::holding(connection, last)?,
+        };
+        Ok(Self { block, unsaved: false })
+    }
+
+    pub fn next_position(&self) -> u64 {
+        self.block.first + self.block.count
+    }
+
+    pub fn last_event(&self) -> Result<Event> {
+        owned(&parse_line(self.block.last(), self.block.lines().last().unwrap_or_default())?)
+    }
+
+    /// Adds an event, none of whose text may hold a tab or a line break.
+    pub fn push(&mut self, connection: &Connection, event: &wire::Event<'_>) -> Result<()> {
+        let (mut revision, mut time) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let (revision, time) = (revision.format(event.revision), time.format(event.time));
+        let fields =
+            [event.stream, revision, event.kind, time, event.id, event.metadata, event.data];
+        let bytes: usize = fields.iter().map(|field| field.len() + 1).sum();
+        if self.block.count > 0 && self.block.bytes() + bytes > BLOCK_BYTES {
+            self.save(connection)?;
+            self.block.first += std::mem::take(&mut self.block.count);
+            self.block.lines.clear();
+        }
+        for (field, end) in fields.into_iter().zip("\t\t\t\t\t\t\n".chars()) {
+            self.block.lines.push_str(field);
+            self.block.lines.push(end);
+        }
+        self.block.count += 1;
+        self.unsaved = true;
+        Ok(())
+    }
+
+    pub fn save(&mut self, connection: &Connection) -> Result<()> {
+        if std::mem::take(&mut self.unsaved) {
+            let Block { first, count, lines } = &self.block;
+            connection
+                .prepare_cached("REPLACE INTO blocks VALUES (?, ?, ?)")?
+                .execute((first, count, lines))?;
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+pub(crate) fn parse_line(position: u64, mut line: &str) -> Result<wire::Event<'_>> {
+    let mut field = || {
+        // These fields are too short for memchr to pay.
+        let tab = line.bytes().position(|byte| byte == b'\t')?;
+        let field = &line[..tab];
+        line = &line[tab + 1..];
+        Some(field)
+    };
+    let mut head = || {
+        Some(wire::Event {
+            position,
+            stream: field()?,
+            revision: field()?.parse().ok()?,
+            kind: field()?,
+            time: field()?.parse().ok()?,
+            id: field()?,
+            metadata: field()?,
+            ..wire::Event::default()
+        })
+    };
+    let head = head().ok_or_else(|| damaged_at(position))?;
+    Ok(wire::Event { data: line, ..head })
+}
+
+#[cold]
+fn damaged_at(position: u64) -> Error {
+    Error::damaged(format_args!("the event at position {position} cannot be read"))
+}
+
+pub(super) fn timestamp(microseconds: i64) -> Result<Timestamp> {
+    Timestamp::from_microsecond(microseconds).map_err(Error::damaged)
+}
+
+pub(super) fn owned(event: &wire::Event<'_>) -> Result<Event> {
+    Ok(Event {
+        position: Position(event.position),
+        stream: event.stream.into(),
+        revision: Revision(event.revision),
+        kind: event.kind.into(),
+        time: timestamp(event.time)?,
+        data: Json::stored(event.data),
+        id: present(event.id).map(String::from),
+        metadata: present(event.metadata).map(Json::stored),
+    })
+}
+
+/// Reads events by position, and keeps the last block for its neighbours.
+pub(crate) struct Cursor<'a> {
+    connection: Lease<'a>,
+    block: Block,
+    /// Where each of the block's lines starts, and where the next would.
+    starts: Vec<usize>,
+}
+
+impl<'a> Cursor<'a> {
+    pub(super) fn new(connection: Lease<'a>) -> Self {
+        Self { connection, block: Block::default(), starts: Vec::new() }
+    }
+
+    pub fn connection(&self) -> &Lease<'a> {
+        &self.connection
+    }
+
+    /// Runs `work` on one snapshot, which spares a file lock for each block.
+    pub fn at_once<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.connection.prepare_cached("BEGIN")?.execute([])?;
+        let result = work(self);
+        let ended = self.connection.prepare_cached("COMMIT")?.execute([]);
+        let value = result?;
+        ended?;
+        Ok(value)
+    }
+
+    pub fn line(&mut self, position: u64) -> Result<&str> {
+        if !self.block.holds(position) {
+            self.block = Block::holding(&self.connection, position)?;
+            self.starts.clear();
+            self.starts.push(0);
+            self.starts
+                .extend(memchr::memchr_iter(b'\n', self.block.lines.as_bytes()).map(|end| end + 1));
+        }
+        match self.starts.get((position - self.block.first) as usize..) {
+            Some(&[start, next, ..]) => Ok(&self.block.lines[start..next - 1]),
+            _ => Err(damaged_at(position)),
+        }
+    }
+}

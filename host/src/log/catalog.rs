@@ -1,0 +1,170 @@
+//! Deployed modules, which version of each projection is live, and the events that it skips.
+
+use std::collections::BTreeSet;
+
+use rusqlite::{Connection, OptionalExtension};
+
+use super::Log;
+use crate::model::{Error, Limit, Position, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct VersionId(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Being built beside the live version.
+    Candidate,
+    Live,
+    /// The one that was live before. Its module is kept.
+    Previous,
+}
+
+impl Role {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Candidate => "candidate",
+            Self::Live => "live",
+            Self::Previous => "previous",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Version {
+    pub id: VersionId,
+    pub name: String,
+    /// Counts from 1 under each name.
+    pub number: u32,
+    /// The module's digest.
+    pub module: String,
+    /// What `describe` returned.
+    pub definition: String,
+}
+
+fn find(connection: &Connection, name: &str, role: Role) -> Result<Option<Version>> {
+    let version = connection
+        .prepare_cached(
+            "SELECT id, number, module, definition FROM versions WHERE name = ? AND role = ?",
+        )?
+        .query_row((name, role.as_str()), |row| {
+            let (id, number, module, definition) = row.try_into()?;
+            Ok(Version { id: VersionId(id), name: name.into(), number, module, definition })
+        })
+        .optional()?;
+    Ok(version)
+}
+
+fn delete(connection: &Connection, name: &str, role: Role) -> Result<()> {
+    connection
+        .execute("DELETE FROM versions WHERE name = ? AND role = ?", (name, role.as_str()))?;
+    connection
+        .execute("DELETE FROM modules WHERE digest NOT IN (SELECT module FROM versions)", [])?;
+    Ok(())
+}
+
+fn live_names(connection: &Connection) -> Result<Vec<String>> {
+    let mut statement =
+        connection.prepare("SELECT name FROM versions WHERE role = ? ORDER BY name")?;
+    let names = statement.query_map([Role::Live.as_str()], |row| row.get(0))?;
+    Ok(names.collect::<Result<_, _>>()?)
+}
+
+impl Log {
+    pub fn version(&self, name: &str, role: Role) -> Result<Option<Version>> {
+        find(&*self.database.connection()?, name, role)
+    }
+
+    pub fn live_version(&self, name: &str) -> Result<Version> {
+        self.version(name, Role::Live)?.ok_or_else(|| {
+            Error::NotFound(format!(
+                "there is no projection {name:?}; `foldhost status` lists them"
+            ))
+        })
+    }
+
+    pub fn projection_names(&self) -> Result<Vec<String>> {
+        live_names(&*self.database.connection()?)
+    }
+
+    pub fn module(&self, digest: &str) -> Result<Vec<u8>> {
+        let connection = self.database.connection()?;
+        Ok(connection
+            .query_row("SELECT wasm FROM modules WHERE digest = ?", [digest], |row| row.get(0))?)
+    }
+
+    pub fn module_digests(&self) -> Result<Vec<String>> {
+        let connection = self.database.connection()?;
+        let mut statement = connection.prepare("SELECT digest FROM modules")?;
+        let digests = statement.query_map([], |row| row.get(0))?;
+        Ok(digests.collect::<Result<_, _>>()?)
+    }
+
+    /// Adds a version: live if it is the first, otherwise the candidate.
+    pub fn add_version(
+        &self,
+        name: &str,
+        digest: &str,
+        wasm: &[u8],
+        definition: &str,
+    ) -> Result<Version> {
+        let limits = self.limits()?;
+        self.database.write(|connection| {
+            delete(connection, name, Role::Candidate)?;
+            let (role, number) = match find(connection, name, Role::Live)? {
+                Some(live) => (Role::Candidate, live.number + 1),
+                None => {
+                    let names = live_names(connection)?;
+                    limits.check(Limit::Projections, names.len() + 1, "one more projection")?;
+                    if let Some(twin) = names.iter().find(|other| other.eq_ignore_ascii_case(name)) {
+                        return Err(Error::Input(format!(
+                            "{name:?} differs from the projection {twin:?} only in case, which SQL ignores"
+                        )));
+                    }
+                    (Role::Live, 1)
+                }
+            };
+            connection.execute("INSERT OR IGNORE INTO modules VALUES (?, ?)", (digest, wasm))?;
+            let id = connection.query_row(
+                "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id",
+                (name, number, role.as_str(), digest, definition),
+                |row| row.get(0).map(VersionId),
+            )?;
+            Ok(Version { id, name: name.into(), number, module: digest.into(), definition: definition.into() })
+        })
+    }
+
+    /// Makes the candidate live.
+    pub fn take_over(&self, name: &str) -> Result<()> {
+        self.database.write(|connection| {
+            delete(connection, name, Role::Previous)?;
+            for (from, to) in [(Role::Live, Role::Previous), (Role::Candidate, Role::Live)] {
+                connection.execute(
+                    "UPDATE versions SET role = ? WHERE name = ? AND role = ?",
+                    (to.as_str(), name, from.as_str()),
+                )?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn remove_versions(&self, name: &str, roles: &[Role]) -> Result<()> {
+        self.database
+            .write(|connection| roles.iter().try_for_each(|&role| delete(connection, name, role)))
+    }
+
+    pub fn skips(&self, version: VersionId) -> Result<BTreeSet<u64>> {
+        let connection = self.database.connection()?;
+        let mut statement =
+            connection.prepare_cached("SELECT position FROM skips WHERE version = ?")?;
+        let positions = statement.query_map([version.0], |row| row.get(0))?;
+        Ok(positions.collect::<Result<_, _>>()?)
+    }
+
+    pub fn add_skip(&self, version: VersionId, position: Position) -> Result<()> {
+        self.database.write(|connection| {
+            connection
+                .execute("INSERT OR IGNORE INTO skips VALUES (?, ?)", (version.0, position.0))?;
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! Finds a stream's events: its positions by revision, in chunks.
+//!
+//! A bulk write gathers the chunks in memory and inserts them in name order, so it makes no random
+//! B-tree insert for each event.
+
+use compact_str::CompactString;
+use foldhash::HashMap;
+use rusqlite::{Connection, OptionalExtension, Params};
+use serde::Serialize;
+
+use super::Log;
+use crate::model::{Error, Result, Revision};
+
+const CHUNK_REVISIONS: usize = 128;
+/// Bounds a bulk write's memory.
+const PENDING_BYTES: usize = 128 << 20;
+const PENDING_STREAM_BYTES: usize = 160;
+
+/// A stream, as listed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Stream {
+    /// Its name.
+    #[serde(rename = "stream")]
+    pub name: String,
+    /// How many events it has.
+    pub events: u64,
+    /// Its last revision.
+    pub revision: Revision,
+}
+
+/// Consecutive revisions of one stream.
+#[derive(Debug, Default)]
+pub(super) struct Chunk {
+    pub first_revision: u64,
+    pub positions: Vec<u64>,
+}
+
+impl Chunk {
+    /// The last chunk that starts at or before `revision`.
+    pub fn up_to(connection: &Connection, stream: &str, revision: u64) -> Result<Option<Self>> {
+        Self::select(
+            connection,
+            "SELECT first_revision, positions FROM stream_index
+             WHERE stream = ? AND first_revision <= ? ORDER BY first_revision DESC LIMIT 1",
+            (stream, i64::try_from(revision).unwrap_or(i64::MAX)),
+        )
+    }
+
+    /// The first chunk that ends at or after `revision`.
+    pub fn onward(connection: &Connection, stream: &str, revision: u64) -> Result<Option<Self>> {
+        Self::select(
+            connection,
+            "SELECT first_revision, positions FROM stream_index
+             WHERE stream = ?1 AND first_revision > ?2 - ?3 AND first_revision + count > ?2
+             ORDER BY first_revision LIMIT 1",
+            (stream, i64::try_from(revision).unwrap_or(i64::MAX), CHUNK_REVISIONS),
+        )
+    }
+
+    fn select(connection: &Connection, sql: &str, params: impl Params) -> Result<Option<Self>> {
+        let row: Option<(u64, Vec<u8>)> =
+            connection.prepare_cached(sql)?.query_row(params, |row| row.try_into()).optional()?;
+        let Some((first_revision, packed)) = row else { return Ok(None) };
+        let mut positions: Vec<u64> = postcard::from_bytes(&packed).map_err(Error::damaged)?;
+        for index in 1..positions.len() {
+            positions[index] = positions[index].wrapping_add(positions[index - 1]);
+        }
+        Ok(Some(Self { first_revision, positions }))
+    }
+
+    pub fn next_revision(&self) -> u64 {
+        self.first_revision + self.positions.len() as u64
+    }
+
+    fn save(mut self, connection: &Connection, stream: &str) -> Result<()> {
+        for index in (1..self.positions.len()).rev() {
+            self.positions[index] -= self.positions[index - 1];
+        }
+        let packed = postcard::to_stdvec(&self.positions).expect("numbers always encode");
+        connection.prepare_cached("REPLACE INTO stream_index VALUES (?, ?, ?, ?)")?.execute((
+            stream,
+            self.first_revision,
+            self.positions.len(),
+            packed,
+        ))?;
+        Ok(())
+    }
+}
+
+/// The last chunk of each stream that a transaction has touched.
+#[derive(Default)]
+pub(super) struct Pending {
+    chunks: HashMap<CompactString, Chunk>,
+    bytes: usize,
+}
+
+impl Pending {
+    pub fn last_revision(&self, connection: &Connection, stream: &str) -> Result<Option<Revision>> {
+        let next = match self.chunks.get(stream) {
+            Some(chunk) => chunk.next_revision(),
+            None => Chunk::up_to(connection, stream, u64::MAX)?.unwrap_or_default().next_revision(),
+        };
+        Ok(next.checked_sub(1).map(Revision))
+    }
+
+    /// Gives `position` the revision that `choose` picks, knowing the next free one.
+    pub fn push(
+        &mut self,
+        connection: &Connection,
+        stream: &str,
+        position: u64,
+        choose: impl FnOnce(u64) -> Result<u64>,
+    ) -> Result<u64> {
+        if self.bytes > PENDING_BYTES {
+            self.save(connection)?;
+        }
+        let chunk = match self.chunks.get_mut(stream) {
+            Some(chunk) => chunk,
+            None => {
+                let chunk = Chunk::up_to(connection, stream, u64::MAX)?.unwrap_or_default();
+                self.bytes += PENDING_STREAM_BYTES + stream.len() + 16 * chunk.positions.len();
+                self.chunks.entry(stream.into()).or_insert(chunk)
+            }
+        };
+        let revision = choose(chunk.next_revision())?;
+        if revision != chunk.next_revision() || chunk.positions.len() == CHUNK_REVISIONS {
+            let next = Chunk { first_revision: revision, positions: Vec::new() };
+            let ended = std::mem::replace(chunk, next);
+            if !ended.positions.is_empty() {
+                self.bytes -= 16 * ended.positions.len();
+                ended.save(connection, stream)?;
+            }
+        }
+        chunk.positions.push(position);
+        self.bytes += 16;
+        Ok(revision)
+    }
+
+    pub fn save(&mut self, connection: &Connection) -> Result<()> {
+        let mut chunks: Vec<_> = self.chunks.drain().collect();
+        self.bytes = 0;
+        chunks.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        chunks.into_iter().try_for_each(|(stream, chunk)| chunk.save(connection, &stream))
+    }
+}
+
+impl Log {
+    /// Up to `limit` streams in name order, from the name `from` on.
+    pub fn streams(&self, from: &str, limit: usize) -> Result<Vec<Stream>> {
+        let connection = self.database.connection()?;
+        let mut statement = connection.prepare_cached(
+            "SELECT stream, sum(count), max(first_revision + count - 1) FROM stream_index
+             WHERE stream >= ? GROUP BY stream ORDER BY stream LIMIT ?",
+        )?;
+        let streams = statement.query_map((from, limit), |row| {
+            Ok(Stream { name: row.get(0)?, events: row.get(1)?, revision: Revision(row.get(2)?) })
+        })?;
+        Ok(streams.collect::<Result<_, _>>()?)
+    }
+}

@@ -1,0 +1,222 @@
+//! Adds events inside one transaction. Appends and imports both come through here.
+
+use std::borrow::Cow;
+
+use foldhost_wire as wire;
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension};
+
+use super::block::{self, Tail};
+use super::tag_index::Tag;
+use super::{ids, stream_index, tag_index};
+use crate::model::{
+    Conflict, Error, Event, Expect, Limit, Limits, NewEvent, Position, Receipt, Result, Revision,
+    json, names,
+};
+
+/// The largest whole number that every JSON reader holds exactly.
+const HIGHEST_GIVEN_REVISION: u64 = (1 << 53) - 1;
+/// 0000-01-01T00:00:00Z: RFC 3339 cannot spell an earlier time.
+const EARLIEST_TIME: Timestamp = Timestamp::constant(-62_167_219_200, 0);
+
+/// An event as a writer gave it. `data` and `metadata` are valid JSON.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Incoming<'a> {
+    pub stream: &'a str,
+    pub kind: &'a str,
+    pub data: &'a str,
+    pub time: Option<Timestamp>,
+    pub id: Option<&'a str>,
+    pub metadata: Option<&'a str>,
+    pub revision: Option<u64>,
+}
+
+/// An event that has passed every check that needs no look at the log.
+struct Checked<'a> {
+    given: Incoming<'a>,
+    time: i64,
+    data: Cow<'a, str>,
+    metadata: Cow<'a, str>,
+}
+
+impl Checked<'_> {
+    fn unplaced(&self) -> wire::Event<'_> {
+        wire::Event {
+            stream: self.given.stream,
+            kind: self.given.kind,
+            time: self.time,
+            id: self.given.id.unwrap_or_default(),
+            data: &self.data,
+            metadata: &self.metadata,
+            ..wire::Event::default()
+        }
+    }
+}
+
+pub(crate) struct Writer<'a> {
+    connection: &'a Connection,
+    limits: &'a Limits,
+    now: Timestamp,
+    tail: Tail,
+    streams: stream_index::Pending,
+    tags: tag_index::Pending,
+    abandoned: bool,
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn new(
+        connection: &'a Connection,
+        limits: &'a Limits,
+        now: Timestamp,
+    ) -> Result<Self> {
+        let (streams, tags) = Default::default();
+        Ok(Self {
+            connection,
+            limits,
+            now,
+            tail: Tail::load(connection)?,
+            streams,
+            tags,
+            abandoned: false,
+        })
+    }
+
+    /// Has the transaction end without writing anything.
+    pub fn abandon(&mut self) {
+        self.abandoned = true;
+    }
+
+    pub fn last_event(&self) -> Result<Event> {
+        self.tail.last_event()
+    }
+
+    pub(super) fn finish(mut self) -> Result<()> {
+        if self.abandoned {
+            // The caller commits, so it is left an empty transaction.
+            return Ok(self.connection.execute_batch("ROLLBACK; BEGIN")?);
+        }
+        self.tail.save(self.connection)?;
+        self.streams.save(self.connection)?;
+        self.tags.save(self.connection)
+    }
+
+    pub fn append(&mut self, stream: &str, expect: Expect, events: &[NewEvent]) -> Result<Receipt> {
+        let mut checked = Vec::with_capacity(events.len());
+        let mut bytes = 0;
+        for event in events {
+            let event = self.check(Incoming {
+                stream,
+                kind: &event.kind,
+                data: event.data.as_str(),
+                time: event.time,
+                id: event.id.as_deref(),
+                metadata: event.metadata.as_ref().map(|metadata| metadata.as_str()),
+                revision: None,
+            })?;
+            let wire::Event { stream, kind, id, data, metadata, .. } = event.unplaced();
+            bytes += stream.len() + kind.len() + id.len() + data.len() + metadata.len();
+            self.limits.check(Limit::AppendBytes, bytes, "the append")?;
+            checked.push(event);
+        }
+        // A retry answers as the first append did, though that one has moved the stream on.
+        let mut is_retry = true;
+        for event in &checked {
+            is_retry = is_retry && self.earlier(event)?.is_some();
+        }
+        if !is_retry && expect != Expect::Any {
+            let actual = self.streams.last_revision(self.connection, stream)?;
+            if !expect.allows(actual) {
+                return Err(
+                    Conflict::Revision { stream: stream.into(), expected: expect, actual }.into()
+                );
+            }
+        }
+        let mut last = None;
+        for event in &checked {
+            last = Some(self.earlier(event)?.map_or_else(|| self.place(event), Ok)?);
+        }
+        last.ok_or_else(|| Error::input("an append needs at least one event"))
+    }
+
+    /// Adds one event of an import. False if its id shows that it is there already.
+    pub fn import(&mut self, event: Incoming<'_>) -> Result<bool> {
+        let event = self.check(event)?;
+        let is_new = self.earlier(&event)?.is_none();
+        if is_new {
+            self.place(&event)?;
+        }
+        Ok(is_new)
+    }
+
+    /// Notes that the file with this digest is being imported, and returns when it last was.
+    pub fn note_import(&mut self, digest: &str) -> Result<Option<Timestamp>> {
+        let before = self
+            .connection
+            .query_row("SELECT time FROM imports WHERE digest = ?", [digest], |row| row.get(0))
+            .optional()?;
+        self.connection
+            .execute("REPLACE INTO imports VALUES (?, ?)", (digest, self.now.as_microsecond()))?;
+        before.map(block::timestamp).transpose()
+    }
+
+    fn check<'e>(&self, given: Incoming<'e>) -> Result<Checked<'e>> {
+        let limits = self.limits;
+        names::check_text("the stream name", given.stream, limits)?;
+        names::check_text("the type", given.kind, limits)?;
+        given.id.map_or(Ok(()), |id| names::check_text("the id", id, limits))?;
+        if given.stream.starts_with('$') {
+            let stream = given.stream;
+            return Err(Error::Input(format!("stream {stream:?}: a leading `$` is reserved")));
+        }
+        if matches!(given.kind, "$>" | "$link") {
+            let kind = given.kind;
+            return Err(Error::Input(format!(
+                "type {kind} is a link, which this release does not support"
+            )));
+        }
+        if given.revision > Some(HIGHEST_GIVEN_REVISION) {
+            return Err(Error::Input(format!(
+                "a revision can be at most {HIGHEST_GIVEN_REVISION}"
+            )));
+        }
+        let time = given.time.unwrap_or(self.now);
+        if time < EARLIEST_TIME {
+            return Err(Error::Input(format!("the time {time} is before the year 0")));
+        }
+        let data = json::compact(given.data);
+        let metadata =
+            json::compact(given.metadata.filter(|&json| json != "null").unwrap_or_default());
+        limits.check(Limit::EventBytes, data.text.len() + metadata.text.len(), "the event")?;
+        limits.check(
+            Limit::EventDepth,
+            data.depth.max(metadata.depth) as usize,
+            "the event's nesting",
+        )?;
+        Ok(Checked { given, time: time.as_microsecond(), data: data.text, metadata: metadata.text })
+    }
+
+    fn earlier(&self, event: &Checked<'_>) -> Result<Option<Receipt>> {
+        ids::find(self.connection, &event.unplaced(), event.given.time.is_some())
+    }
+
+    fn place(&mut self, checked: &Checked<'_>) -> Result<Receipt> {
+        let (connection, stream) = (self.connection, checked.given.stream);
+        let position = self.tail.next_position();
+        let revision = self.streams.push(connection, stream, position, |next| {
+            match checked.given.revision {
+                Some(given) if given < next => Err(Error::from(Conflict::RevisionPassed {
+                    stream: stream.into(),
+                    revision: Revision(given),
+                    actual: Revision(next - 1),
+                })),
+                given => Ok(given.unwrap_or(next)),
+            }
+        })?;
+        let event = wire::Event { position, revision, ..checked.unplaced() };
+        self.tail.push(connection, &event)?;
+        self.tags.push(connection, position, Tag::Category, names::category(stream))?;
+        self.tags.push(connection, position, Tag::Type, event.kind)?;
+        ids::remember(connection, &event)?;
+        Ok(Receipt { position: Position(position), revision: Revision(revision) })
+    }
+}

@@ -1,0 +1,96 @@
+//! What a projection's `describe` returns.
+
+use foldhash::HashSet;
+
+use serde::Deserialize;
+
+use super::error::{Error, Result};
+use super::names::category;
+
+const LONGEST_DEFINITION: usize = 1 << 20;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Definition {
+    pub from: Selection,
+    pub key: Keying,
+    pub order: Order,
+    /// These two change no result, so a module may declare them though no query uses them.
+    index: Vec<String>,
+    search: Vec<String>,
+}
+
+/// Which events are read. Streams and categories add up, types narrow, and nothing means all.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Selection {
+    pub streams: HashSet<String>,
+    pub categories: HashSet<String>,
+    pub types: HashSet<String>,
+    pub results: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Keying {
+    #[default]
+    Stream,
+    Single,
+    Computed,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Order {
+    #[default]
+    Arrival,
+    Time,
+}
+
+impl Definition {
+    pub fn parse(json: &str) -> Result<Self> {
+        let refused = |cause: &str| Error::Input(format!("the module's definition {cause}"));
+        if json.len() > LONGEST_DEFINITION {
+            return Err(refused("is longer than 1 MiB"));
+        }
+        // serde would also read a struct from an array, field by field.
+        let shape: serde_json::Value = serde_json::from_str(json)
+            .map_err(|error| refused(&format!("is not JSON: {error}")))?;
+        if !shape.is_object() || shape.get("from").is_some_and(|from| !from.is_object()) {
+            return Err(refused("must be a JSON object, and so must its `from`"));
+        }
+        let definition: Self =
+            serde_json::from_str(json).map_err(|error| refused(&format!("is wrong: {error}")))?;
+        if !definition.from.results.is_empty() {
+            return Err(refused("has `from.results`, which this release does not support"));
+        }
+        definition.from.check()?;
+        Ok(definition)
+    }
+}
+
+impl Selection {
+    /// Refuses a category that would silently match nothing.
+    pub fn check(&self) -> Result<()> {
+        match self.categories.iter().find(|name| name.contains('-')) {
+            Some(name) => Err(Error::Input(format!(
+                "no stream can be in category {name:?}: a category is a stream's name up to the \
+                 first `-`, such as {:?}",
+                category(name)
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn names_sources(&self) -> bool {
+        !(self.streams.is_empty() && self.categories.is_empty())
+    }
+
+    #[inline]
+    pub fn matches(&self, stream: &str, kind: &str) -> bool {
+        (self.types.is_empty() || self.types.contains(kind))
+            && (!self.names_sources()
+                || self.categories.contains(category(stream))
+                || self.streams.contains(stream))
+    }
+}

@@ -1,0 +1,199 @@
+//! Errors, sorted by who has to act.
+
+use std::fmt::{self, Display};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::event::{Expect, Position, Revision};
+
+/// The result of a foldhost operation.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. [`Error::kind`] tells who has to act.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request is malformed or past a limit. Nothing was written.
+    #[error("{0}")]
+    Input(String),
+    /// What the request names does not exist.
+    #[error("{0}")]
+    NotFound(String),
+    /// The request contradicts what is stored. Nothing was written.
+    #[error(transparent)]
+    Conflict(#[from] Conflict),
+    /// A row of an imported file was refused. Nothing was written.
+    #[error("{file}, line {line}: {cause}")]
+    InFile {
+        /// The file's name.
+        file: String,
+        /// The line, from 1.
+        line: u64,
+        /// What is wrong there.
+        cause: Box<Error>,
+    },
+    /// A projection has stopped at an event.
+    #[error(
+        "projection {name} faulted {fault}\n\
+         Deploy a fixed version, or pass over the event with `foldhost skip {name}`."
+    )]
+    Faulted {
+        /// The projection.
+        name: String,
+        /// Where and why.
+        fault: Box<Fault>,
+    },
+    /// A new version faulted while it was built, so the live one stays.
+    #[error("the new version of {name} faulted {fault}\nVersion {live} is still live.")]
+    NotTakenOver {
+        /// The projection.
+        name: String,
+        /// The version that is still live.
+        live: u32,
+        /// Where and why.
+        fault: Box<Fault>,
+    },
+    /// A projection did not catch up in the time allowed.
+    #[error(
+        "projection {name} has reached position {position} of {target} and time is up; \
+         wait longer with --timeout, or take what there is with --stale"
+    )]
+    Behind {
+        /// The projection.
+        name: String,
+        /// How far it has got.
+        position: Position,
+        /// How far it had to get.
+        target: Position,
+    },
+    /// A file or the machine failed.
+    #[error("{0}")]
+    Storage(String),
+}
+
+/// Who has to act on an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The caller, by fixing the request.
+    Input,
+    /// The caller, by naming something that exists.
+    NotFound,
+    /// The caller, by looking at what is stored.
+    Conflict,
+    /// The projection's author.
+    Projection,
+    /// The operator.
+    Storage,
+}
+
+impl Error {
+    /// Who has to act.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Input(_) => ErrorKind::Input,
+            Self::NotFound(_) => ErrorKind::NotFound,
+            Self::Conflict(_) => ErrorKind::Conflict,
+            Self::InFile { cause, .. } => cause.kind(),
+            Self::Faulted { .. } | Self::NotTakenOver { .. } | Self::Behind { .. } => {
+                ErrorKind::Projection
+            }
+            Self::Storage(_) => ErrorKind::Storage,
+        }
+    }
+
+    pub(crate) fn input(message: impl Display) -> Self {
+        Self::Input(message.to_string())
+    }
+
+    pub(crate) fn file(path: &Path, cause: impl Display) -> Self {
+        Self::Storage(format!("{}: {cause}", path.display()))
+    }
+
+    pub(crate) fn damaged(what: impl Display) -> Self {
+        Self::Storage(format!("stored data is damaged: {what}"))
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        let advice = match error.sqlite_error_code() {
+            Some(rusqlite::ErrorCode::DatabaseBusy) => "; another program is writing, try again",
+            _ => "",
+        };
+        Self::Storage(format!("SQLite: {error}{advice}"))
+    }
+}
+
+/// How a write contradicts what is stored.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Conflict {
+    /// The stream is not where the writer expected.
+    #[error("expected {expected} for stream {stream:?}, but {}", last_revision(*.actual))]
+    Revision {
+        /// The stream.
+        stream: String,
+        /// What the writer expected.
+        expected: Expect,
+        /// The stream's last revision, if it has events.
+        actual: Option<Revision>,
+    },
+    /// An imported event has a revision that its stream has passed.
+    #[error("stream {stream:?} cannot take revision {revision}: {}", last_revision(Some(*.actual)))]
+    RevisionPassed {
+        /// The stream.
+        stream: String,
+        /// The event's revision.
+        revision: Revision,
+        /// The stream's last revision.
+        actual: Revision,
+    },
+    /// The id belongs to an event with other content.
+    #[error(
+        "id {id:?} belongs to revision {revision} of stream {stream:?}, which has other content"
+    )]
+    Id {
+        /// The stream.
+        stream: String,
+        /// The repeated id.
+        id: String,
+        /// The event that has it.
+        revision: Revision,
+    },
+    /// The same file has been imported before.
+    #[error("{file} was already imported at {time}; pass --again to import it once more")]
+    Imported {
+        /// The file's name.
+        file: String,
+        /// When it was last imported.
+        time: jiff::Timestamp,
+    },
+}
+
+fn last_revision(revision: Option<Revision>) -> String {
+    revision.map_or("it has no events".into(), |last| format!("its last revision is {last}"))
+}
+
+/// The event at which a projection stopped.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    /// The event's position.
+    pub position: Position,
+    /// The event's stream.
+    pub stream: String,
+    /// The key being folded, or none if the event's keys could not be computed.
+    pub key: Option<String>,
+    /// The guest's own message, or the limit that it passed.
+    pub message: String,
+}
+
+impl Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "at position {} (stream {:?}", self.position, self.stream)?;
+        if let Some(key) = &self.key {
+            write!(f, ", key {key:?}")?;
+        }
+        write!(f, "): {}", self.message)
+    }
+}

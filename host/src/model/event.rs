@@ -1,0 +1,137 @@
+//! Events, and their places in the log.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::json::Json;
+
+/// An event's place in the log, from 1. Position 0 is before the first event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position(pub u64);
+
+/// An event's place in its stream, from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Revision(pub u64);
+
+impl Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Display for Revision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A stored event.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// Place in the log.
+    pub position: Position,
+    /// The stream's name.
+    pub stream: String,
+    /// Place in the stream.
+    pub revision: Revision,
+    /// The event's type.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// When it happened, to the microsecond.
+    pub time: Timestamp,
+    /// The data, as written.
+    pub data: Json,
+    /// The id that the writer gave.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The metadata that the writer gave.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Json>,
+}
+
+/// An event to append.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NewEvent {
+    /// The event's type.
+    pub kind: String,
+    /// Any JSON value.
+    pub data: Json,
+    /// When it happened; by default, the time of the append.
+    pub time: Option<Timestamp>,
+    /// Makes the append safe to repeat: the same id in the same stream is written once.
+    pub id: Option<String>,
+    /// Any JSON value.
+    pub metadata: Option<Json>,
+}
+
+impl NewEvent {
+    /// An event with no time, id or metadata of its own.
+    pub fn new(kind: impl Into<String>, data: impl Into<Json>) -> Self {
+        Self { kind: kind.into(), data: data.into(), time: None, id: None, metadata: None }
+    }
+}
+
+/// Where an append's last event is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Receipt {
+    /// Its place in the log.
+    pub position: Position,
+    /// Its place in the stream.
+    pub revision: Revision,
+}
+
+/// What must be true of a stream for an append to go ahead.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Expect {
+    /// Nothing.
+    #[default]
+    Any,
+    /// It has no events.
+    None,
+    /// It has events.
+    Exists,
+    /// This is its last revision.
+    Revision(Revision),
+}
+
+impl Expect {
+    pub(crate) fn allows(self, last: Option<Revision>) -> bool {
+        match self {
+            Self::Any => true,
+            Self::None => last.is_none(),
+            Self::Exists => last.is_some(),
+            Self::Revision(expected) => last == Some(expected),
+        }
+    }
+}
+
+impl Display for Expect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Any => f.write_str("anything"),
+            Self::None => f.write_str("no events"),
+            Self::Exists => f.write_str("some events"),
+            Self::Revision(revision) => write!(f, "revision {revision}"),
+        }
+    }
+}
+
+impl FromStr for Expect {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(match text {
+            "any" => Self::Any,
+            "none" => Self::None,
+            "exists" => Self::Exists,
+            _ => Self::Revision(Revision(
+                text.parse().map_err(|_| "give any, none, exists or the stream's last revision")?,
+            )),
+        })
+    }
+}

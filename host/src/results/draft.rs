@@ -1,0 +1,227 @@
+//! The only way to change a build: states and their checkpoint go in together.
+//!
+//! Changes that match no checkpoint yet are staged in temporary tables. Those spill to disk and take no
+//! lock on the results file, so a long refold neither fills memory nor holds up other projections.
+
+use std::collections::BTreeSet;
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+
+use super::tables::{Change, Stamp, Tables};
+use super::{Build, Results, stored_output};
+use crate::database::Lease;
+use crate::model::{Error, Position, Result};
+
+/// How much of what a projection prints is kept, counted from the end.
+const OUTPUT_BYTES: usize = 256 << 10;
+
+/// What a fold needs to carry on with a key.
+#[derive(Debug, Default)]
+pub(crate) struct Recalled {
+    pub state: Option<String>,
+    /// The time of the key's latest input. `i64::MAX` for a key that waits to be refolded.
+    pub latest: Option<i64>,
+}
+
+pub(crate) struct Draft<'a> {
+    connection: Mutex<Lease<'a>>,
+    build: &'a mut Build,
+    skips: &'a BTreeSet<u64>,
+    stored: Tables,
+    staged: Option<Tables>,
+    has_late_keys: bool,
+    output: String,
+}
+
+impl Results {
+    /// The caller must be the only one folding `build`.
+    pub fn draft<'a>(
+        &'a self,
+        build: &'a mut Build,
+        skips: &'a BTreeSet<u64>,
+    ) -> Result<Draft<'a>> {
+        Ok(Draft {
+            connection: Mutex::new(self.database.connection()?),
+            stored: build.tables(),
+            build,
+            skips,
+            staged: None,
+            has_late_keys: false,
+            output: String::new(),
+        })
+    }
+}
+
+impl Draft<'_> {
+    pub fn checkpoint(&self) -> u64 {
+        self.build.position.0
+    }
+
+    /// True if there is nothing to recall.
+    pub fn is_blank(&self) -> bool {
+        self.checkpoint() == 0 && self.staged.is_none()
+    }
+
+    /// While this is true, [`Self::commit`] only stages.
+    pub fn has_late_keys(&self) -> bool {
+        self.has_late_keys
+    }
+
+    /// Looks keys up, stopping early once their states pass `most_bytes`.
+    pub fn recall(&self, keys: &[&str], timed: bool, most_bytes: u64) -> Result<Vec<Recalled>> {
+        self.connection.lock().read(|connection| {
+            let (mut all, mut bytes) = (Vec::with_capacity(keys.len()), 0);
+            for key in keys {
+                if bytes > most_bytes {
+                    break;
+                }
+                let recalled = self.recall_one(connection, key, timed)?;
+                bytes += recalled.state.as_ref().map_or(0, String::len) as u64;
+                all.push(recalled);
+            }
+            Ok(all)
+        })
+    }
+
+    fn recall_one(&self, connection: &Connection, key: &str, timed: bool) -> Result<Recalled> {
+        let late = "SELECT 1 FROM temp._late WHERE key = ?";
+        if timed && self.has_late_keys && connection.prepare_cached(late)?.exists([key])? {
+            return Ok(Recalled { state: None, latest: Some(i64::MAX) });
+        }
+        let (mut row, mut latest) = (None, None);
+        for tables in self.layers() {
+            if row.is_none() {
+                row = tables.state(connection, key)?;
+            }
+            if timed {
+                latest = latest.max(tables.latest_time(connection, key)?);
+            }
+        }
+        Ok(Recalled { state: row.flatten(), latest })
+    }
+
+    /// Newest first.
+    fn layers(&self) -> impl Iterator<Item = &Tables> {
+        self.staged.iter().chain((self.checkpoint() > 0).then_some(&self.stored))
+    }
+
+    pub fn add_output(&mut self, text: &str) {
+        self.output.push_str(text);
+        keep_end(&mut self.output);
+    }
+
+    /// Saves changes that complete the fold up to `position`, unless a key is late.
+    pub fn commit(&mut self, changes: &[Change], position: u64) -> Result<()> {
+        if self.has_late_keys || changes.iter().any(|change| change.late) {
+            self.stage(changes)
+        } else {
+            self.publish(changes, position)
+        }
+    }
+
+    /// Keeps changes for [`Self::recall`] and the next [`Self::publish`].
+    pub fn stage(&mut self, changes: &[Change]) -> Result<()> {
+        let staged = Tables::staged();
+        self.connection.get_mut().read(|connection| {
+            if self.staged.is_none() {
+                drop_staged(connection)?;
+                staged.create(connection)?;
+                connection
+                    .execute("CREATE TABLE temp._late (key TEXT PRIMARY KEY) WITHOUT ROWID", [])?;
+            }
+            staged.write(connection, changes)?;
+            let mut mark_late =
+                connection.prepare_cached("INSERT OR IGNORE INTO temp._late VALUES (?)")?;
+            for change in changes.iter().filter(|change| change.late) {
+                mark_late.execute([change.key.as_str()])?;
+                self.has_late_keys = true;
+            }
+            Ok(())
+        })?;
+        self.staged = Some(staged);
+        Ok(())
+    }
+
+    /// Forgets what is staged.
+    pub fn discard(&mut self) {
+        self.has_late_keys = false;
+        if self.staged.take().is_some() {
+            // This only frees space early: `stage` starts by doing the same.
+            _ = drop_staged(self.connection.get_mut());
+        }
+    }
+
+    /// Saves what is staged, then `changes`, with `position` as the checkpoint, in one transaction.
+    pub fn publish(&mut self, changes: &[Change], position: u64) -> Result<()> {
+        let skipped = self.skips.range(..=position).count();
+        self.connection.get_mut().write(|connection| {
+            let moved = connection
+                .prepare_cached(
+                    "UPDATE _builds SET position = ?, skipped = ? WHERE id = ? AND position = ?",
+                )?
+                .execute((position, skipped, self.build.id, self.build.position.0))?;
+            if moved == 0 {
+                let name = &self.build.name;
+                return Err(Error::Storage(format!(
+                    "the results of {name} changed under this fold; try again"
+                )));
+            }
+            if let Some(staged) = &self.staged {
+                self.stored.take_in(connection, staged)?;
+            }
+            self.stored.write(connection, changes)?;
+            save_output(connection, self.build, &mut self.output)
+        })?;
+        (self.build.position, self.build.skipped) = (Position(position), skipped);
+        self.discard();
+        Ok(())
+    }
+
+    /// Saves what a fold printed on its way to a fault.
+    pub fn publish_output(&mut self) -> Result<()> {
+        self.connection
+            .get_mut()
+            .write(|connection| save_output(connection, self.build, &mut self.output))
+    }
+
+    /// Up to `count` late keys in order, from `from` on.
+    pub fn late_keys(&mut self, from: &str, count: usize) -> Result<Vec<String>> {
+        let mut statement = self
+            .connection
+            .get_mut()
+            .prepare_cached("SELECT key FROM temp._late WHERE key >= ? ORDER BY key LIMIT ?")?;
+        let keys = statement.query_map((from, count), |row| row.get(0))?;
+        Ok(keys.collect::<Result<_, _>>()?)
+    }
+
+    /// Calls `each` for every input of `key`, in no order. An input may come twice.
+    pub fn inputs(&self, key: &str, mut each: impl FnMut(Stamp)) -> Result<()> {
+        let connection = self.connection.lock();
+        self.layers().try_for_each(|tables| tables.read_inputs(&connection, key, &mut each))
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        self.discard();
+    }
+}
+
+fn drop_staged(connection: &Connection) -> Result<()> {
+    Tables::staged().drop(connection)?;
+    Ok(connection.execute_batch("DROP TABLE IF EXISTS temp._late")?)
+}
+
+fn save_output(connection: &Connection, build: &Build, new: &mut String) -> Result<()> {
+    if !new.is_empty() {
+        let mut text = stored_output(connection, build)? + &std::mem::take(new);
+        keep_end(&mut text);
+        connection.execute("REPLACE INTO _output VALUES (?, ?)", (build.id, text))?;
+    }
+    Ok(())
+}
+
+fn keep_end(text: &mut String) {
+    text.drain(..text.ceil_char_boundary(text.len().saturating_sub(OUTPUT_BYTES)));
+}

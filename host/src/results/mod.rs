@@ -1,0 +1,265 @@
+//! The results file: states and their checkpoints. Losing it costs only a rebuild.
+
+mod draft;
+mod tables;
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use rusqlite::{Connection, OptionalExtension, Params};
+use serde::Serialize;
+
+pub(crate) use self::draft::{Draft, Recalled};
+use self::tables::Tables;
+pub(crate) use self::tables::{Change, Stamp};
+use crate::database::{Database, Format};
+use crate::model::{Error, Fault, Json, Position, Result};
+
+static FORMAT: Format = Format {
+    application_id: i32::from_be_bytes(*b"FHre"),
+    version: 1,
+    schema: include_str!("schema.sql"),
+    pragmas: "PRAGMA synchronous = NORMAL;",
+};
+
+/// A key and its state.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The key.
+    pub key: String,
+    /// The fold of the key's events.
+    pub state: Json,
+}
+
+/// One folding of one version of a projection.
+#[derive(Clone, Debug)]
+pub(crate) struct Build {
+    id: u64,
+    pub name: String,
+    pub version: u64,
+    pub module: String,
+    pub serving: bool,
+    /// The states are the fold of the log up to here.
+    pub position: Position,
+    /// How many events up to `position` were skipped.
+    pub skipped: usize,
+    pub fault: Option<Fault>,
+    /// The log's last position when the fault was met.
+    pub fault_head: Position,
+}
+
+impl Build {
+    fn tables(&self) -> Tables {
+        Tables::of_build(self.id)
+    }
+
+    fn select(connection: &Connection, condition: &str, params: impl Params) -> Result<Vec<Self>> {
+        let mut statement = connection.prepare_cached(&format!(
+            "SELECT id, name, version, module, serving, position, skipped, fault, fault_head
+             FROM _builds WHERE {condition}"
+        ))?;
+        let rows = statement.query_and_then(params, |row| {
+            let fault: Option<String> = row.get(7)?;
+            Ok(Self {
+                id: row.get(0)?,
+                name: row.get(1)?,
+                version: row.get(2)?,
+                module: row.get(3)?,
+                serving: row.get(4)?,
+                position: Position(row.get(5)?),
+                skipped: row.get(6)?,
+                fault: fault
+                    .map(|json| serde_json::from_str(&json))
+                    .transpose()
+                    .map_err(Error::damaged)?,
+                fault_head: Position(row.get(8)?),
+            })
+        })?;
+        rows.collect()
+    }
+}
+
+fn drop_builds(connection: &Connection, condition: &str, params: impl Params) -> Result<()> {
+    for build in Build::select(connection, condition, params)? {
+        if build.serving {
+            connection.execute(&format!("DROP VIEW IF EXISTS {}", quoted(&build.name)), [])?;
+        }
+        build.tables().drop(connection)?;
+        connection.execute("DELETE FROM _builds WHERE id = ?", [build.id])?;
+        connection.execute("DELETE FROM _output WHERE build = ?", [build.id])?;
+    }
+    Ok(())
+}
+
+fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub(crate) struct Results {
+    database: Database,
+}
+
+impl Results {
+    pub fn open(path: PathBuf, creation_lock: &Path) -> Result<Self> {
+        Ok(Self { database: Database::open(path, &FORMAT, creation_lock)? })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.database.path()
+    }
+
+    /// Drops everything if it came from another log, or from events that this log does not have.
+    pub fn match_log(&self, identity: &str, head: impl Fn() -> Result<Position>) -> Result<()> {
+        let matches = |connection: &Connection| -> Result<bool> {
+            let (same_log, furthest): (bool, u64) = connection.query_row(
+                "SELECT EXISTS (SELECT 1 FROM _identity WHERE log = ?),
+                        (SELECT coalesce(max(max(position, fault_head)), 0) FROM _builds)",
+                [identity],
+                |row| row.try_into(),
+            )?;
+            // The head is read second, so a fold under way cannot look as if it were ahead.
+            Ok(same_log && furthest <= head()?.0)
+        };
+        if self.database.read(matches)? {
+            return Ok(());
+        }
+        self.database.write(|connection| {
+            if !matches(connection)? {
+                drop_builds(connection, "TRUE", [])?;
+                connection
+                    .execute("REPLACE INTO _identity (rowid, log) VALUES (1, ?)", [identity])?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn builds(&self, name: &str) -> Result<Vec<Build>> {
+        Build::select(&*self.database.connection()?, "name = ?", [name])
+    }
+
+    /// Starts an empty build that nobody reads yet.
+    pub fn start(&self, name: &str, version: u64, module: &str) -> Result<Build> {
+        self.database.write(|connection| {
+            connection.execute(
+                "INSERT INTO _builds (name, version, module) VALUES (?, ?, ?)",
+                (name, version, module),
+            )?;
+            let build =
+                Build::select(connection, "id = ?", [connection.last_insert_rowid()])?.remove(0);
+            build.tables().create(connection)?;
+            Ok(build)
+        })
+    }
+
+    /// Makes `build` the one that readers and the SQL view see, in one step.
+    pub fn serve(&self, build: &mut Build) -> Result<()> {
+        self.database.write(|connection| {
+            drop_builds(connection, "name = ? COLLATE NOCASE AND serving", [&build.name])?;
+            connection.execute("UPDATE _builds SET serving = TRUE WHERE id = ?", [build.id])?;
+            let (view, states) = (quoted(&build.name), build.tables().states);
+            Ok(connection
+                .execute_batch(&format!("CREATE VIEW {view} AS SELECT key, state FROM {states}"))?)
+        })?;
+        build.serving = true;
+        Ok(())
+    }
+
+    pub fn drop_unserved(&self, name: &str) -> Result<()> {
+        self.database
+            .write(|connection| drop_builds(connection, "name = ? AND NOT serving", [name]))
+    }
+
+    pub fn drop_all(&self, name: &str) -> Result<()> {
+        self.database.write(|connection| drop_builds(connection, "name = ?", [name]))
+    }
+
+    pub fn set_fault(&self, build: &mut Build, fault: Option<Fault>, head: Position) -> Result<()> {
+        if fault.is_none() && build.fault.is_none() {
+            return Ok(());
+        }
+        let json = fault.as_ref().map(|fault| serde_json::json!(fault).to_string());
+        self.database.write(|connection| {
+            let sql = "UPDATE _builds SET fault = ?, fault_head = ? WHERE id = ?";
+            Ok(connection.execute(sql, (json, head.0, build.id))?)
+        })?;
+        (build.fault, build.fault_head) = (fault, head);
+        Ok(())
+    }
+
+    /// Has every fault tried again.
+    pub fn clear_faults(&self) -> Result<()> {
+        self.database
+            .write(|connection| Ok(connection.execute_batch("UPDATE _builds SET fault = NULL")?))
+    }
+
+    /// How many keys are in only one of the builds, or have another state.
+    pub fn differences(&self, old: &Build, new: &Build) -> Result<u64> {
+        let (old, new) = (old.tables().states, new.tables().states);
+        let sql = format!(
+            "SELECT (SELECT count(*) FROM {new} AS new LEFT JOIN {old} AS old USING (key)
+                     WHERE new.state IS NOT old.state)
+                  + (SELECT count(*) FROM {old} WHERE key NOT IN (SELECT key FROM {new}))"
+        );
+        Ok(self.database.connection()?.query_row(&sql, [], |row| row.get(0))?)
+    }
+
+    /// Runs `work` on one moment of the projection's serving build, if it has one.
+    pub fn snapshot<T>(
+        &self,
+        name: &str,
+        work: impl FnOnce(Option<Snapshot<'_>>) -> Result<T>,
+    ) -> Result<T> {
+        self.database.read(|connection| {
+            let build = Build::select(connection, "name = ? AND serving", [name])?.pop();
+            work(build.map(|build| Snapshot { connection, build }))
+        })
+    }
+}
+
+/// A build as it was at one commit.
+pub(crate) struct Snapshot<'a> {
+    connection: &'a Connection,
+    pub build: Build,
+}
+
+impl Snapshot<'_> {
+    pub fn state(&self, key: &str) -> Result<Option<Json>> {
+        Ok(self.build.tables().state(self.connection, key)?.flatten().map(Json::stored))
+    }
+
+    /// Calls `each` for the keys that start with `prefix`, in order.
+    pub fn entries(
+        &self,
+        prefix: &str,
+        mut each: impl FnMut(Entry) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let states = self.build.tables().states;
+        let mut statement = self.connection.prepare_cached(&format!(
+            "SELECT key, state FROM {states} WHERE key >= ? ORDER BY key"
+        ))?;
+        for row in statement.query_map([prefix], |row| row.try_into())? {
+            let (key, state): (String, String) = row?;
+            if !key.starts_with(prefix)
+                || each(Entry { key, state: Json::stored(state) }).is_break()
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn keys(&self) -> Result<u64> {
+        let sql = format!("SELECT count(*) FROM {}", self.build.tables().states);
+        Ok(self.connection.query_row(&sql, [], |row| row.get(0))?)
+    }
+
+    pub fn output(&self) -> Result<String> {
+        stored_output(self.connection, &self.build)
+    }
+}
+
+fn stored_output(connection: &Connection, build: &Build) -> Result<String> {
+    let sql = "SELECT text FROM _output WHERE build = ?";
+    Ok(connection.query_row(sql, [build.id], |row| row.get(0)).optional()?.unwrap_or_default())
+}

@@ -1,0 +1,162 @@
+//! A pair of tables: states, and for a time-ordered fold the inputs of each key.
+
+use compact_str::CompactString;
+use rusqlite::{Connection, OptionalExtension};
+
+use crate::model::{Error, Result};
+
+/// Keeps rows small, as a table without rowids needs.
+const STAMPS_PER_ROW: usize = 64;
+/// A statement's own cost is more than that of a row appended in key order.
+const STATES_PER_STATEMENT: usize = 64;
+
+/// An input's place in time order: its time, then its position.
+pub(crate) type Stamp = (i64, u64);
+
+/// What a fold did to one key.
+#[derive(Debug)]
+pub(crate) struct Change {
+    pub key: CompactString,
+    /// None removes the key.
+    pub state: Option<Box<str>>,
+    /// The key's new inputs, ascending. Kept only in time order.
+    pub inputs: Vec<Stamp>,
+    /// An input came too late to be folded on top, so the key needs folding from its start.
+    pub late: bool,
+}
+
+pub(super) struct Tables {
+    pub states: String,
+    pub inputs: String,
+    /// Staged tables lie over a build's, so they record a removal as a null state.
+    staged: bool,
+}
+
+impl Tables {
+    pub fn of_build(id: u64) -> Self {
+        Self { states: format!("_states_{id}"), inputs: format!("_inputs_{id}"), staged: false }
+    }
+
+    pub fn staged() -> Self {
+        Self { states: "temp._states".into(), inputs: "temp._inputs".into(), staged: true }
+    }
+
+    pub fn create(&self, connection: &Connection) -> Result<()> {
+        let Self { states, inputs, .. } = self;
+        // `stamps` is a list of varint differences, and `time` and `position` are its last stamp.
+        Ok(connection.execute_batch(&format!(
+            "CREATE TABLE {states} (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, state TEXT);
+             CREATE TABLE {inputs} (
+                 key TEXT NOT NULL, time INTEGER NOT NULL, position INTEGER NOT NULL, stamps BLOB NOT NULL,
+                 PRIMARY KEY (key, time, position)
+             ) WITHOUT ROWID;"
+        ))?)
+    }
+
+    pub fn drop(&self, connection: &Connection) -> Result<()> {
+        let Self { states, inputs, .. } = self;
+        Ok(connection.execute_batch(&format!(
+            "DROP TABLE IF EXISTS {states}; DROP TABLE IF EXISTS {inputs};"
+        ))?)
+    }
+
+    /// The key's row, if it has one.
+    pub fn state(&self, connection: &Connection, key: &str) -> Result<Option<Option<String>>> {
+        let sql = format!("SELECT state FROM {} WHERE key = ?", self.states);
+        Ok(connection.prepare_cached(&sql)?.query_row([key], |row| row.get(0)).optional()?)
+    }
+
+    pub fn latest_time(&self, connection: &Connection, key: &str) -> Result<Option<i64>> {
+        let sql = format!("SELECT max(time) FROM {} WHERE key = ?", self.inputs);
+        Ok(connection.prepare_cached(&sql)?.query_row([key], |row| row.get(0))?)
+    }
+
+    pub fn read_inputs(
+        &self,
+        connection: &Connection,
+        key: &str,
+        mut each: impl FnMut(Stamp),
+    ) -> Result<()> {
+        let mut statement = connection
+            .prepare_cached(&format!("SELECT stamps FROM {} WHERE key = ?", self.inputs))?;
+        for packed in statement.query_map([key], |row| row.get::<_, Vec<u8>>(0))? {
+            let steps: Vec<(i64, i64)> = postcard::from_bytes(&packed?).map_err(Error::damaged)?;
+            let mut stamp: Stamp = (0, 0);
+            for (time, position) in steps {
+                stamp = (stamp.0.wrapping_add(time), stamp.1.wrapping_add_signed(position));
+                each(stamp);
+            }
+        }
+        Ok(())
+    }
+
+    /// Fastest when `changes` are in key order.
+    pub fn write(&self, connection: &Connection, changes: &[Change]) -> Result<()> {
+        let (kept, removed): (Vec<_>, Vec<_>) =
+            changes.iter().partition(|change| self.staged || change.state.is_some());
+        let (full, rest) = kept.split_at(kept.len() - kept.len() % STATES_PER_STATEMENT);
+        self.write_states(connection, full, STATES_PER_STATEMENT)?;
+        self.write_states(connection, rest, 1)?;
+        let mut remove =
+            connection.prepare_cached(&format!("DELETE FROM {} WHERE key = ?", self.states))?;
+        for change in removed {
+            remove.execute([change.key.as_str()])?;
+        }
+        self.write_inputs(connection, changes)
+    }
+
+    fn write_states(
+        &self,
+        connection: &Connection,
+        changes: &[&Change],
+        at_once: usize,
+    ) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        // OR FAIL spares SQLite a statement journal. Any error rolls the transaction back.
+        let mut statement = connection.prepare_cached(&format!(
+            "INSERT OR FAIL INTO {} (key, state) VALUES {}
+             ON CONFLICT (key) DO UPDATE SET state = excluded.state",
+            self.states,
+            vec!["(?, ?)"; at_once].join(","),
+        ))?;
+        for rows in changes.chunks(at_once) {
+            let values = rows.iter().flat_map(|row| [Some(row.key.as_str()), row.state.as_deref()]);
+            statement.execute(rusqlite::params_from_iter(values))?;
+        }
+        Ok(())
+    }
+
+    fn write_inputs(&self, connection: &Connection, changes: &[Change]) -> Result<()> {
+        let mut statement = connection
+            .prepare_cached(&format!("REPLACE INTO {} VALUES (?, ?, ?, ?)", self.inputs))?;
+        let mut steps = Vec::new();
+        for change in changes {
+            for stamps in change.inputs.chunks(STAMPS_PER_ROW) {
+                let mut last: Stamp = (0, 0);
+                steps.clear();
+                for &stamp in stamps {
+                    steps.push((stamp.0 - last.0, stamp.1.wrapping_sub(last.1).cast_signed()));
+                    last = stamp;
+                }
+                let packed = postcard::to_stdvec(&steps).expect("numbers always encode");
+                statement.execute((change.key.as_str(), last.0, last.1, packed))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Applies all that `staged` holds.
+    pub fn take_in(&self, connection: &Connection, staged: &Self) -> Result<()> {
+        let (Self { states, inputs, .. }, new_states, new_inputs) =
+            (self, &staged.states, &staged.inputs);
+        Ok(connection.execute_batch(&format!(
+            "DELETE FROM {states} WHERE key IN (SELECT key FROM {new_states} WHERE state IS NULL);
+             INSERT OR FAIL INTO {states} (key, state)
+                 SELECT key, state FROM {new_states} WHERE state IS NOT NULL ORDER BY key
+                 ON CONFLICT (key) DO UPDATE SET state = excluded.state;
+             REPLACE INTO {inputs} SELECT * FROM {new_inputs};"
+        ))?)
+    }
+}
