@@ -11,6 +11,9 @@ const TARGET: &str = "wasm32-wasip2";
 const PROFILE: [&str; 5] =
     ["inherits='release'", "opt-level=3", "lto=true", "codegen-units=1", "overflow-checks=true"];
 
+/// Every call in the sandbox checks the stack and the clock, so inlining pays more than it does natively.
+const RUSTFLAGS: &str = "['-Cllvm-args=-inline-threshold=1000']";
+
 /// Builds the Rust project in `folder` and returns the path of its component.
 ///
 /// It runs `cargo`, and so the project's build scripts, outside any sandbox. The Wasm target is added
@@ -26,6 +29,7 @@ pub fn build_project(folder: &Path) -> Result<PathBuf> {
     for setting in PROFILE {
         cargo.arg(format!("--config=profile.foldhost.{setting}"));
     }
+    cargo.arg(format!("--config=target.{TARGET}.rustflags={RUSTFLAGS}"));
     let messages = run(&mut cargo, folder)?;
     let artifacts =
         messages.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());

@@ -36,7 +36,7 @@ impl Projection for Bill {
             .categories(["sms", "mms", "call"])
             .types(["Sms", "Mms", "Call"])
             .key_by(|event, keys| {
-                keys.add(format_args!("customers/{}/{}", event.data.from, event.data.month()?));
+                keys.add_path(["customers", &event.data.from, event.data.month()?]);
                 Ok(())
             })
     }

@@ -71,9 +71,9 @@ impl folder::Guest for Component {
         call(|it| it.load(&slots))
     }
 
-    fn apply(events: Vec<u8>, work: Vec<(u32, u32)>) -> Result<Vec<(u32, Output)>, String> {
+    fn apply(events: Vec<u8>, work: Vec<u32>) -> Result<Vec<(u32, Output)>, String> {
         // SAFETY: only the host calls exports, and it keeps to `batch.wit`.
-        call(|it| unsafe { it.apply(&Events::from_host(events), &work) })?;
+        call(|it| unsafe { it.apply(&Events::from_host(events), work.as_chunks().0) })?;
         Ok(Vec::new())
     }
 

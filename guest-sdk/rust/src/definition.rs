@@ -122,6 +122,20 @@ impl Keys<'_> {
             .expect("a key's Display implementation returned an error");
         self.count += 1;
     }
+
+    /// Adds the key made of `segments` with `/` between them, so that results can be listed by prefix.
+    #[inline]
+    pub fn add_path<const N: usize>(&mut self, segments: [&str; N]) {
+        wire::fill_field(self.out, |out| {
+            for (index, segment) in segments.into_iter().enumerate() {
+                if index > 0 {
+                    out.push(b'/');
+                }
+                out.extend_from_slice(segment.as_bytes());
+            }
+        });
+        self.count += 1;
+    }
 }
 
 struct Text<'a>(&'a mut Vec<u8>);

@@ -44,6 +44,8 @@
 #![warn(missing_docs)]
 
 #[cfg(target_family = "wasm")]
+mod allocator;
+#[cfg(target_family = "wasm")]
 mod component;
 mod data;
 mod definition;

@@ -27,7 +27,7 @@ pub trait Exports {
     /// # Safety
     ///
     /// Each event's `parsed` must be empty, or what `route` gave for it.
-    unsafe fn apply(&mut self, events: &Events, work: &[(u32, u32)]) -> Result;
+    unsafe fn apply(&mut self, events: &Events, work: &[[u32; 2]]) -> Result;
     fn save(&self, slots: &[u32]) -> Result<Vec<u8>>;
 }
 
@@ -108,9 +108,18 @@ impl<P: Projection> Exports for Runtime<P> {
         Ok(())
     }
 
-    unsafe fn apply(&mut self, events: &Events, mut work: &[(u32, u32)]) -> Result {
+    unsafe fn apply(&mut self, events: &Events, mut work: &[[u32; 2]]) -> Result {
+        // Slots are scattered. Touched in one tight loop, their cache misses overlap.
+        for &[_, slot] in work {
+            let slot = &self.pages[slot as usize / PAGE_SLOTS][slot as usize % PAGE_SLOTS];
+            let start = std::ptr::from_ref(slot).cast::<std::mem::MaybeUninit<u8>>();
+            for offset in [0, size_of_val(slot) - 1] {
+                // SAFETY: the byte is inside the slot, and may be padding.
+                unsafe { start.add(offset).read_volatile() };
+            }
+        }
         for (index, event) in (0..).zip(events.iter()) {
-            let count = work.iter().take_while(|(of, _)| *of == index).count();
+            let count = work.iter().take_while(|[of, _]| *of == index).count();
             let (pairs, later) = work.split_at(count);
             work = later;
             if pairs.is_empty() {
@@ -119,10 +128,10 @@ impl<P: Projection> Exports for Runtime<P> {
             let data = match event.parsed {
                 [] => P::Data::deserialize(json(&event)),
                 // SAFETY: the caller passes on what `route` recorded.
-                recorded => unsafe { tape::play(recorded) },
+                recorded => unsafe { tape::play(recorded, event.data) },
             };
             let event = typed(&event, data)?;
-            for &(_, slot) in pairs {
+            for &[_, slot] in pairs {
                 let slot = &mut self.pages[slot as usize / PAGE_SLOTS][slot as usize % PAGE_SLOTS];
                 step(&slot.key, &mut slot.state, &event)?;
             }

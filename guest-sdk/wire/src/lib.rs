@@ -29,7 +29,7 @@ pub struct Event<'a> {
     pub via_stream: &'a str,
     /// JSON text.
     pub data: &'a str,
-    /// The data as the guest's `route` encoded it.
+    /// What the guest's `route` noted about the data.
     pub parsed: &'a [u8],
 }
 
@@ -77,39 +77,56 @@ impl Events {
             event.data.as_bytes(),
             event.parsed,
         ];
-        self.0.extend_from_slice(numbers.map(u64::to_le_bytes).as_flattened());
-        self.0.extend_from_slice(parts.map(|part| length(part.len())).as_flattened());
-        for part in parts {
-            if !part.is_empty() {
-                self.0.extend_from_slice(part);
-            }
+        self.0.reserve(HEADER_BYTES + parts.iter().map(|part| part.len()).sum::<usize>());
+        let mut header = [0; HEADER_BYTES];
+        let (number_bytes, length_bytes) = header.split_at_mut(NUMBERS * 8);
+        for (bytes, number) in number_bytes.as_chunks_mut().0.iter_mut().zip(numbers) {
+            *bytes = number.to_le_bytes();
+        }
+        for (bytes, part) in length_bytes.as_chunks_mut().0.iter_mut().zip(&parts) {
+            *bytes = length(part.len());
+        }
+        self.0.extend_from_slice(&header);
+        for part in parts.iter().filter(|part| !part.is_empty()) {
+            self.0.extend_from_slice(part);
         }
     }
 
     /// The events, in order.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Event<'_>> {
-        let mut reader = Reader::new(&self.0);
-        std::iter::from_fn(move || {
-            let mut header = Reader::new(reader.take(HEADER_BYTES)?);
-            let (position, revision) = (header.u64()?, header.u64()?);
-            let (time, via_revision) = (header.u64()?.cast_signed(), header.u64()?);
-            let mut part = || reader.take(header.u32()? as usize);
-            // SAFETY: `push` wrote these very bytes from a `str`.
-            let mut text = || part().map(|bytes| unsafe { str::from_utf8_unchecked(bytes) });
-            Some(Event {
-                position,
-                revision,
-                time,
-                via_revision,
-                stream: text()?,
-                kind: text()?,
-                id: text()?,
-                metadata: text()?,
-                via_stream: text()?,
-                data: text()?,
-                parsed: part()?,
-            })
+        Iter(Reader::new(&self.0))
+    }
+}
+
+struct Iter<'a>(Reader<'a>);
+
+impl<'a> Iter<'a> {
+    #[inline(always)]
+    fn text(&mut self, length: u32) -> Option<&'a str> {
+        // SAFETY: `push` wrote these very bytes from a `str`.
+        Some(unsafe { str::from_utf8_unchecked(self.0.take(length as usize)?) })
+    }
+}
+
+impl<'a> Iterator for Iter<'a> {
+    type Item = Event<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Event<'a>> {
+        let mut header = Reader::new(self.0.take(HEADER_BYTES)?);
+        Some(Event {
+            position: header.u64()?,
+            revision: header.u64()?,
+            time: header.u64()?.cast_signed(),
+            via_revision: header.u64()?,
+            stream: self.text(header.u32()?)?,
+            kind: self.text(header.u32()?)?,
+            id: self.text(header.u32()?)?,
+            metadata: self.text(header.u32()?)?,
+            via_stream: self.text(header.u32()?)?,
+            data: self.text(header.u32()?)?,
+            parsed: self.0.take(header.u32()? as usize)?,
         })
     }
 }

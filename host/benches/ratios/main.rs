@@ -16,6 +16,10 @@ use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
 use rusqlite::Connection;
 
+/// The baselines get the allocator that foldhost has.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 struct Options {
     /// How many events to generate

@@ -109,10 +109,10 @@ impl<'a> Alone<'a, '_> {
         let routed = self.on_fresh_lane(|lane, _| {
             route(job, lane.guest.as_mut(), std::slice::from_ref(input), 0, 1)
         })?;
-        for (key, _) in routed.iter().flat_map(Piece::steps) {
+        for (key, step) in routed.iter().flat_map(Piece::steps) {
             self.key = Some(key.into());
             let mut piece = Piece::default();
-            piece.push(input.mark, &input.event, key);
+            piece.push(input.mark, &input.event, key, step.hash);
             let changes = self.on_fresh_lane(|lane, draft| {
                 lane.apply(&piece, draft)?;
                 lane.save(2 * job.limits[Limit::MemoryBytes])

@@ -3,19 +3,17 @@
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use foldhash::HashMap;
 use foldhost_wire::{self as wire, Reader};
 
 use super::job::{Job, Timing};
 use super::route::Piece;
+use super::slots::Slots;
 use crate::guest::{Failure, Guest, Interface, Memory, checked_state};
 use crate::model::Limit;
 use crate::results::{Change, Draft, Recalled, Stamp};
 
 /// About how much one call to `save` should return.
 const SAVE_BYTES: usize = 256 << 10;
-/// The host's own memory for a slot, beside a long key's text.
-const SLOT_BYTES: usize = 96;
 /// As a key's latest time: no input can be folded on top.
 const LATE: i64 = i64::MAX;
 
@@ -25,8 +23,7 @@ pub(super) struct Lane<'a> {
     timing: Timing,
     /// The draft was blank when the lane started, so a key that is not here has no state.
     knows_all: bool,
-    slots: HashMap<CompactString, u32>,
-    key_bytes: usize,
+    slots: Slots,
     /// By slot: whether it has changed since the last save.
     changed: Vec<bool>,
     /// By slot, unless times are ignored: the time of its latest input.
@@ -48,8 +45,7 @@ impl<'a> Lane<'a> {
             guest: job.program.start(interface, memory)?,
             timing,
             knows_all: draft.is_blank(),
-            slots: HashMap::default(),
-            key_bytes: 0,
+            slots: Slots::default(),
             changed: Vec::new(),
             latest: Vec::new(),
             noted: Vec::new(),
@@ -58,7 +54,7 @@ impl<'a> Lane<'a> {
 
     /// The memory that the host holds for this lane.
     pub fn host_bytes(&self) -> usize {
-        self.slots.len() * SLOT_BYTES + self.key_bytes + size_of_val(self.noted.as_slice())
+        self.slots.bytes() + size_of_val(self.noted.as_slice())
     }
 
     pub fn keys(&self) -> usize {
@@ -66,25 +62,17 @@ impl<'a> Lane<'a> {
     }
 
     pub fn apply(&mut self, piece: &Piece, draft: &Draft<'_>) -> Result<(), Failure> {
-        let mut new_keys = Vec::new();
-        let mut work = Vec::with_capacity(piece.steps().len());
-        for (key, step) in piece.steps() {
-            let slot = self.slots.get(key).copied().unwrap_or_else(|| {
-                let slot = self.slots.len() as u32;
-                self.slots.insert(key.into(), slot);
-                self.key_bytes += key.len();
-                new_keys.push(key);
-                slot
-            });
-            work.push((step.event, slot));
-        }
-        self.load(&new_keys, draft)?;
-        for &(_, slot) in &work {
+        let known = self.slots.len();
+        let slots = self.slots.find_or_add(|| piece.steps().map(|(key, step)| (key, step.hash)));
+        let mut work: Vec<_> =
+            piece.steps().zip(slots).map(|((_, step), slot)| [step.event, slot]).collect();
+        self.load(known, draft)?;
+        for &[_, slot] in &work {
             self.changed[slot as usize] = true;
         }
         if self.timing != Timing::AsFed {
             let mut stamps = piece.steps().map(|(_, step)| step.stamp);
-            work.retain(|&(_, slot)| stamps.next().is_some_and(|stamp| self.note(slot, stamp)));
+            work.retain(|&[_, slot]| stamps.next().is_some_and(|stamp| self.note(slot, stamp)));
         }
         if work.is_empty() { Ok(()) } else { self.guest.apply(&piece.events, &work) }
     }
@@ -97,7 +85,9 @@ impl<'a> Lane<'a> {
         *latest != LATE
     }
 
-    fn load(&mut self, keys: &[&str], draft: &Draft<'_>) -> Result<(), Failure> {
+    /// Loads the states of the slots from `first` on.
+    fn load(&mut self, first: usize, draft: &Draft<'_>) -> Result<(), Failure> {
+        let keys = &self.slots.keys()[first..];
         if keys.is_empty() {
             return Ok(());
         }
@@ -130,9 +120,8 @@ impl<'a> Lane<'a> {
 
     /// What has changed since the last save, in key order. The states may take up `most_bytes`.
     pub fn save(&mut self, most_bytes: u64) -> Result<Vec<Change>, Failure> {
-        let mut keys: Vec<_> = (self.slots.iter())
-            .filter(|&(_, &slot)| std::mem::take(&mut self.changed[slot as usize]))
-            .map(|(key, &slot)| (key.as_str(), slot))
+        let mut keys: Vec<_> = (self.slots.keys().iter().map(CompactString::as_str).zip(0_u32..))
+            .filter(|&(_, slot)| std::mem::take(&mut self.changed[slot as usize]))
             .collect();
         keys.sort_unstable();
 

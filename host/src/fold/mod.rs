@@ -10,6 +10,7 @@ mod lane;
 mod pace;
 mod pass;
 mod route;
+mod slots;
 mod time_order;
 
 use self::feed::LogFeed;

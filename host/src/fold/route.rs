@@ -1,13 +1,12 @@
 //! Finds each input's keys, and deals the work out to the lanes that own them.
 
-use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 
-use foldhash::fast::FixedState;
 use foldhost_wire::{self as wire, Events, Reader};
 
 use super::feed::Input;
 use super::job::Job;
+use super::slots::KeyHash;
 use crate::guest::{Failure, Guest};
 use crate::model::{Keying, Limit};
 use crate::results::Stamp;
@@ -31,13 +30,14 @@ pub(super) struct Step {
     /// An index into the piece's events.
     pub event: u32,
     key_end: u32,
+    pub hash: KeyHash,
     pub stamp: Stamp,
 }
 
 impl Piece {
     /// Adds a step, and the event unless the step before had it too.
     #[inline]
-    pub fn push(&mut self, mark: u64, event: &wire::Event<'_>, key: &str) {
+    pub fn push(&mut self, mark: u64, event: &wire::Event<'_>, key: &str, hash: KeyHash) {
         if self.marks.is_none_or(|(_, last)| last != mark) {
             self.events.push(event);
             self.event_count += 1;
@@ -47,6 +47,7 @@ impl Piece {
         self.steps.push(Step {
             event: self.event_count - 1,
             key_end: self.keys.len() as u32,
+            hash,
             stamp: (event.time, event.position),
         });
     }
@@ -88,13 +89,14 @@ pub(super) fn route(
     let packed_bytes = bytes + 64 * inputs.len();
     let mut pieces = Vec::new();
     pieces.resize_with(lanes, || Piece {
-        events: Events::with_capacity(packed_bytes / lanes),
+        events: Events::with_capacity(packed_bytes / lanes * 2),
         steps: Vec::with_capacity(inputs.len() / lanes * 5 / 4),
+        keys: String::with_capacity(inputs.len() / lanes * 32),
         ..Piece::default()
     });
     let mut deal = |mark, event: &wire::Event<'_>, key: &str| {
-        let lane = (FixedState::default().hash_one(key) >> 32) * lanes as u64 >> 32;
-        pieces[lane as usize].push(mark, event, key);
+        let hash = KeyHash::of(key);
+        pieces[hash.lane(lanes)].push(mark, event, key, hash);
     };
     let Some(first) = inputs.first() else { return Ok(pieces) };
     if job.definition.key != Keying::Computed || first.key.is_some() {
@@ -124,8 +126,7 @@ pub(super) fn route(
         if keys.len() > 1 {
             count_once(job, &mut keys)?;
         }
-        let data = if parsed.is_empty() { event.data } else { "" };
-        let event = wire::Event { parsed, data, ..*event };
+        let event = wire::Event { parsed, ..*event };
         for key in &keys {
             deal(*mark, &event, key);
         }

@@ -31,8 +31,12 @@ impl Guest for Batch {
         self.call(|guest, store| guest.call_load(store, slots))
     }
 
-    fn apply(&mut self, events: &Events, work: &[(u32, u32)]) -> Result<(), Failure> {
-        refuse_outputs(&self.call(|guest, store| guest.call_apply(store, events.as_bytes(), work))?)
+    fn apply(&mut self, events: &Events, work: &[[u32; 2]]) -> Result<(), Failure> {
+        refuse_outputs(
+            &self.call(|guest, store| {
+                guest.call_apply(store, events.as_bytes(), work.as_flattened())
+            })?,
+        )
     }
 
     fn save(&mut self, slots: &[u32]) -> Result<Vec<u8>, Failure> {

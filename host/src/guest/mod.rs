@@ -48,7 +48,7 @@ impl From<Error> for Failure {
 pub(crate) trait Guest: Send {
     fn route(&mut self, events: &Events) -> Result<Vec<u8>, Failure>;
     fn load(&mut self, slots: &[u8]) -> Result<(), Failure>;
-    fn apply(&mut self, events: &Events, work: &[(u32, u32)]) -> Result<(), Failure>;
+    fn apply(&mut self, events: &Events, work: &[[u32; 2]]) -> Result<(), Failure>;
     fn save(&mut self, slots: &[u32]) -> Result<Vec<u8>, Failure>;
     /// What it has printed since this was last called.
     fn take_output(&mut self) -> String;

@@ -75,11 +75,11 @@ impl Guest for Plain {
         Ok(())
     }
 
-    fn apply(&mut self, events: &Events, work: &[(u32, u32)]) -> Result<(), Failure> {
+    fn apply(&mut self, events: &Events, work: &[[u32; 2]]) -> Result<(), Failure> {
         self.instance.start_clock();
         let mut work = work.iter().peekable();
         for (index, event) in (0..).zip(events.iter()) {
-            while let Some(&(_, slot)) = work.next_if(|(of, _)| *of == index) {
+            while let Some(&[_, slot]) = work.next_if(|[of, _]| *of == index) {
                 let Slot { key, state } = &mut self.slots[slot as usize];
                 let step = self.instance.call(|store| {
                     self.exports.call_fold(store, key, present(state), record(&event))

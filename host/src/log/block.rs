@@ -134,28 +134,26 @@ impl Tail {
 }
 
 #[inline]
-pub(crate) fn parse_line(position: u64, mut line: &str) -> Result<wire::Event<'_>> {
+pub(crate) fn parse_line(position: u64, line: &str) -> Result<wire::Event<'_>> {
+    let (mut tabs, mut start) = (memchr::memchr_iter(b'\t', line.as_bytes()), 0);
     let mut field = || {
-        // These fields are too short for memchr to pay.
-        let tab = line.bytes().position(|byte| byte == b'\t')?;
-        let field = &line[..tab];
-        line = &line[tab + 1..];
-        Some(field)
+        let tab = tabs.next()?;
+        Some(&line[std::mem::replace(&mut start, tab + 1)..tab])
     };
     let mut head = || {
         Some(wire::Event {
             position,
             stream: field()?,
-            revision: field()?.parse().ok()?,
+            revision: atoi_simd::parse::<_, false, false>(field()?.as_bytes()).ok()?,
             kind: field()?,
-            time: field()?.parse().ok()?,
+            time: atoi_simd::parse::<_, false, false>(field()?.as_bytes()).ok()?,
             id: field()?,
             metadata: field()?,
             ..wire::Event::default()
         })
     };
     let head = head().ok_or_else(|| damaged_at(position))?;
-    Ok(wire::Event { data: line, ..head })
+    Ok(wire::Event { data: &line[start..], ..head })
 }
 
 #[cold]

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use compact_str::CompactString;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
@@ -69,7 +70,12 @@ impl Draft<'_> {
     }
 
     /// Looks keys up, stopping early once their states pass `most_bytes`.
-    pub fn recall(&self, keys: &[&str], timed: bool, most_bytes: u64) -> Result<Vec<Recalled>> {
+    pub fn recall(
+        &self,
+        keys: &[CompactString],
+        timed: bool,
+        most_bytes: u64,
+    ) -> Result<Vec<Recalled>> {
         self.connection.lock().read(|connection| {
             let (mut all, mut bytes) = (Vec::with_capacity(keys.len()), 0);
             for key in keys {

@@ -30,6 +30,8 @@ mod tag {
     pub const ENUM: u8 = 15;
     /// A sequence or map was asked for more and had none.
     pub const END: u8 = 16;
+    /// Text that stands in short JSON as it is: a 16-bit offset and length, and so no copy.
+    pub const SPAN: u8 = 17;
 }
 
 #[cfg(test)]
@@ -50,7 +52,7 @@ mod tests {
         let parsed = T::deserialize(Data { kind, json }).unwrap();
         assert_eq!(format!("{recorded:?}"), format!("{parsed:?}"));
         if !tape.is_empty() {
-            let played: T = unsafe { play(&tape) }.unwrap();
+            let played: T = unsafe { play(&tape, json) }.unwrap();
             assert_eq!(format!("{played:?}"), format!("{parsed:?}"));
         }
         tape

@@ -13,13 +13,16 @@ use super::tag;
 ///
 /// # Safety
 ///
-/// `tape` must be what `record` wrote: its text is not checked again.
+/// `tape` must be what `record` wrote for `json`: its text is not checked again.
 #[inline]
-pub(crate) unsafe fn play<'de, T: Deserialize<'de>>(tape: &'de [u8]) -> Result<T> {
-    T::deserialize(&mut Player(Reader::new(tape)))
+pub(crate) unsafe fn play<'de, T: Deserialize<'de>>(tape: &'de [u8], json: &'de str) -> Result<T> {
+    T::deserialize(&mut Player { tape: Reader::new(tape), json })
 }
 
-struct Player<'de>(Reader<'de>);
+struct Player<'de> {
+    tape: Reader<'de>,
+    json: &'de str,
+}
 
 #[cold]
 fn out_of_step() -> Error {
@@ -29,28 +32,57 @@ fn out_of_step() -> Error {
 impl<'de> Player<'de> {
     #[inline]
     fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
-        self.0.array().ok_or_else(out_of_step)
+        self.tape.array().ok_or_else(out_of_step)
     }
 
     #[inline]
     fn field(&mut self) -> Result<&'de [u8]> {
-        self.0.field().ok_or_else(out_of_step)
+        self.tape.field().ok_or_else(out_of_step)
+    }
+
+    /// Takes the next call if it has this tag, which is quicker than asking what it is.
+    #[inline(always)]
+    fn take_if<const N: usize>(&mut self, tag: u8) -> Option<[u8; N]> {
+        let mut ahead = self.tape.clone();
+        let argument = ahead.array().filter(|&[own]| own == tag).and_then(|_| ahead.array())?;
+        self.tape = ahead;
+        Some(argument)
+    }
+
+    #[inline(always)]
+    fn span(&self, span: [u8; 4]) -> &'de str {
+        let span = u32::from_le_bytes(span) as usize;
+        let (offset, length) = (span & 0xffff, span >> 16);
+        // SAFETY: `record` took the span from a `str` inside this JSON.
+        unsafe { self.json.get_unchecked(offset..offset + length) }
     }
 
     #[inline]
     fn next<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        if self.0.rest().first() == Some(&tag::END) {
-            self.0.take(1);
+        if self.take_if::<0>(tag::END).is_some() {
             return Ok(None);
         }
         seed.deserialize(self).map(Some)
     }
 }
 
+/// Tries the call that the hint makes likely before all the others.
+macro_rules! likely {
+    ($($method:ident)* => |$player:ident, $visitor:ident| $tag:ident($argument:pat) $visit:block) => {$(
+        #[inline(always)]
+        fn $method<V: Visitor<'de>>(self, $visitor: V) -> Result<V::Value> {
+            let $player = self;
+            match $player.take_if(tag::$tag) {
+                Some($argument) => $visit,
+                None => $player.deserialize_any($visitor),
+            }
+        }
+    )*};
+}
+
 impl<'de> Deserializer<'de> for &mut Player<'de> {
     type Error = Error;
 
-    #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let [tag] = self.array()?;
         match tag {
@@ -65,6 +97,7 @@ impl<'de> Deserializer<'de> for &mut Player<'de> {
             tag::STR => {
                 visitor.visit_borrowed_str(unsafe { str::from_utf8_unchecked(self.field()?) })
             }
+            tag::SPAN => self.array().and_then(|span| visitor.visit_borrowed_str(self.span(span))),
             tag::BYTES => visitor.visit_borrowed_bytes(self.field()?),
             tag::UNIT => visitor.visit_unit(),
             tag::NONE => visitor.visit_none(),
@@ -77,9 +110,21 @@ impl<'de> Deserializer<'de> for &mut Player<'de> {
         }
     }
 
+    likely! {
+        deserialize_identifier deserialize_str deserialize_string
+        => |player, visitor| SPAN(span) { visitor.visit_borrowed_str(player.span(span)) }
+    }
+
+    likely! {
+        deserialize_i32 deserialize_i64 deserialize_u32 deserialize_u64
+        => |player, visitor| U64(bytes) { visitor.visit_u64(u64::from_le_bytes(bytes)) }
+    }
+
+    likely! { deserialize_option => |player, visitor| SOME([]) { visitor.visit_some(player) } }
+
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
-        unit unit_struct newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
+        bool i8 i16 i128 u8 u16 u128 f32 f64 char bytes byte_buf
+        unit unit_struct newtype_struct seq tuple tuple_struct map struct enum ignored_any
     }
 }
 

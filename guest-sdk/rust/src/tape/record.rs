@@ -9,15 +9,16 @@ use serde::de::{
 };
 
 use super::tag;
+use crate::data::Data;
 
 /// Deserializes a value and appends its tape to `out`, or nothing if no tape can stand for it.
 #[inline]
-pub(crate) fn record<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
-    input: D,
+pub(crate) fn record<'de, T: Deserialize<'de>>(
+    input: Data<'de>,
     out: &mut Vec<u8>,
-) -> Result<T, D::Error> {
+) -> serde_json::Result<T> {
     let start = out.len();
-    let mut tape = Tape { bytes: std::mem::take(out), spoiled: false };
+    let mut tape = Tape { bytes: std::mem::take(out), json: input.json, spoiled: false };
     let value = T::deserialize(tape.wrap(input));
     *out = tape.bytes;
     if tape.spoiled {
@@ -26,22 +27,22 @@ pub(crate) fn record<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     value
 }
 
-struct Tape {
+struct Tape<'de> {
     bytes: Vec<u8>,
+    json: &'de str,
     /// The parser gave an error. A type may swallow it, and a tape cannot repeat it.
     spoiled: bool,
 }
 
-impl Tape {
+impl<'de> Tape<'de> {
     #[inline]
-    fn wrap<T>(&mut self, inner: T) -> Recording<'_, T> {
+    fn wrap<T>(&mut self, inner: T) -> Recording<'_, 'de, T> {
         Recording { inner, tape: self }
     }
 
     #[inline]
     fn watch<T, E>(&mut self, result: Result<T, E>) -> Result<T, E> {
-        self.spoiled |= result.is_err();
-        result
+        result.inspect_err(|_| self.spoiled = true)
     }
 
     #[inline]
@@ -53,10 +54,22 @@ impl Tape {
     }
 }
 
+#[inline]
+fn put<const N: usize>(bytes: &mut Vec<u8>, tag: u8, argument: [u8; N]) {
+    #[repr(C)]
+    struct Call<const N: usize>(u8, [u8; N]);
+    bytes.reserve(1 + N);
+    // SAFETY: there is room for it, and a `Call` is bytes with no padding.
+    unsafe {
+        bytes.as_mut_ptr().add(bytes.len()).cast::<Call<N>>().write(Call(tag, argument));
+        bytes.set_len(bytes.len() + 1 + N);
+    }
+}
+
 /// Stands in for each of serde's parties, so that nested values are recorded too.
-struct Recording<'t, T> {
+struct Recording<'t, 'de, T> {
     inner: T,
-    tape: &'t mut Tape,
+    tape: &'t mut Tape<'de>,
 }
 
 macro_rules! forward {
@@ -73,7 +86,7 @@ macro_rules! forward {
     )*};
 }
 
-impl<'de, D: Deserializer<'de>> Deserializer<'de> for Recording<'_, D> {
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for Recording<'_, 'de, D> {
     type Error = D::Error;
 
     forward! {
@@ -96,8 +109,7 @@ macro_rules! numbers {
     ($($method:ident($type:ty) => $tag:ident)*) => {$(
         #[inline]
         fn $method<E: Error>(self, value: $type) -> Result<V::Value, E> {
-            self.tape.bytes.push(tag::$tag);
-            self.tape.bytes.extend_from_slice(&value.to_le_bytes());
+            put(&mut self.tape.bytes, tag::$tag, value.to_le_bytes());
             self.inner.$method(value)
         }
     )*};
@@ -124,7 +136,7 @@ macro_rules! containers {
     )*};
 }
 
-impl<'de, V: Visitor<'de>> Visitor<'de> for Recording<'_, V> {
+impl<'de, V: Visitor<'de>> Visitor<'de> for Recording<'_, 'de, V> {
     type Value = V::Value;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -137,13 +149,27 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Recording<'_, V> {
     }
 
     slices! {
-        visit_str(&str) => STR visit_borrowed_str(&'de str) => STR
+        visit_str(&str) => STR
         visit_bytes(&[u8]) => BYTES visit_borrowed_bytes(&'de [u8]) => BYTES
     }
 
     containers! {
         visit_some(Deserializer) => SOME visit_newtype_struct(Deserializer) => NEWTYPE
         visit_seq(SeqAccess) => SEQ visit_map(MapAccess) => MAP visit_enum(EnumAccess) => ENUM
+    }
+
+    #[inline]
+    fn visit_borrowed_str<E: Error>(self, text: &'de str) -> Result<V::Value, E> {
+        let Tape { bytes, json, .. } = self.tape;
+        let offset = text.as_ptr().addr().wrapping_sub(json.as_ptr().addr());
+        if offset < json.len() && json.len() <= usize::from(u16::MAX) {
+            let span = offset as u32 | (text.len() as u32) << 16;
+            put(bytes, tag::SPAN, span.to_le_bytes());
+        } else {
+            bytes.push(tag::STR);
+            put_field(bytes, text.as_bytes());
+        }
+        self.inner.visit_borrowed_str(text)
     }
 
     #[inline]
@@ -165,7 +191,7 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Recording<'_, V> {
     }
 }
 
-impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Recording<'_, S> {
+impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Recording<'_, 'de, S> {
     type Value = S::Value;
 
     #[inline]
@@ -174,7 +200,7 @@ impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Recording<'_, S> {
     }
 }
 
-impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Recording<'_, A> {
+impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Recording<'_, 'de, A> {
     type Error = A::Error;
 
     #[inline]
@@ -187,7 +213,7 @@ impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Recording<'_, A> {
     }
 }
 
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for Recording<'_, A> {
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for Recording<'_, 'de, A> {
     type Error = A::Error;
 
     #[inline]
@@ -205,9 +231,9 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Recording<'_, A> {
     }
 }
 
-impl<'de, 't, A: EnumAccess<'de>> EnumAccess<'de> for Recording<'t, A> {
+impl<'de, 't, A: EnumAccess<'de>> EnumAccess<'de> for Recording<'t, 'de, A> {
     type Error = A::Error;
-    type Variant = Recording<'t, A::Variant>;
+    type Variant = Recording<'t, 'de, A::Variant>;
 
     #[inline]
     fn variant_seed<S: DeserializeSeed<'de>>(
@@ -219,7 +245,7 @@ impl<'de, 't, A: EnumAccess<'de>> EnumAccess<'de> for Recording<'t, A> {
     }
 }
 
-impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Recording<'_, A> {
+impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Recording<'_, 'de, A> {
     type Error = A::Error;
 
     forward! {
