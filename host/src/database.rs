@@ -1,7 +1,9 @@
 //! One SQLite file: its format stamp, its connections and its transactions.
 
+use std::fs::File;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -14,6 +16,9 @@ use crate::model::{Error, Result};
 pub(crate) const PAGE_BYTES: usize = 8192;
 const WAIT_FOR_WRITER: Duration = Duration::from_secs(30);
 const IDLE_CONNECTIONS: usize = 4;
+const WIDE_CACHE_KIB: i64 = 256 << 10;
+const USUAL_CACHE_KIB: i64 = 2000;
+const FLUSH_EVERY: Duration = Duration::from_millis(100);
 
 /// A kind of file.
 pub(crate) struct Format {
@@ -22,6 +27,13 @@ pub(crate) struct Format {
     pub schema: &'static str,
     /// Run on every connection.
     pub pragmas: &'static str,
+}
+
+/// How much a transaction is expected to write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Size {
+    Small,
+    Bulk,
 }
 
 pub(crate) struct Database {
@@ -118,6 +130,40 @@ impl Database {
     pub fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.connection()?.write(work)
     }
+
+    pub fn write_sized<T>(
+        &self,
+        size: Size,
+        work: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T> {
+        if size == Size::Small {
+            return self.write(work);
+        }
+        let connection = self.connection()?;
+        let written = std::thread::scope(|scope| {
+            let (_running, ended) = mpsc::channel();
+            scope.spawn(|| self.flush_wal_until(ended));
+            connection.write(work)
+        });
+        _ = connection.pragma_update(None, "cache_size", -USUAL_CACHE_KIB);
+        written
+    }
+
+    /// Has the disk take the WAL while it is still being written, so that the commit's own fsync is short.
+    ///
+    /// SQLite holds no lock on the WAL, so a second descriptor is safe here. On the database it is not.
+    fn flush_wal_until(&self, ended: Receiver<()>) {
+        let mut path = self.path.clone().into_os_string();
+        path.push("-wal");
+        while ended.recv_timeout(FLUSH_EVERY) == Err(RecvTimeoutError::Timeout) {
+            _ = File::open(&path).and_then(|wal| wal.sync_data());
+        }
+    }
+}
+
+/// Gives the rest of a bulk transaction a cache that holds an index of a few million random keys.
+pub(crate) fn widen_cache(connection: &Connection) -> Result<()> {
+    Ok(connection.pragma_update(None, "cache_size", -WIDE_CACHE_KIB)?)
 }
 
 /// A connection that goes back to its database when dropped.

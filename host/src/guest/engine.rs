@@ -35,17 +35,7 @@ impl Sandbox {
     fn start() -> wasmtime::Result<Self> {
         let engine = Engine::new(
             Config::new()
-                .epoch_interruption(std::env::var_os("NOEPOCH").is_none())
-                .compiler_inlining(if std::env::var_os("INL").is_some() {
-                    wasmtime::Inlining::Yes
-                } else {
-                    wasmtime::Inlining::No
-                })
-                .profiler(if std::env::var_os("PERFMAP").is_some() {
-                    wasmtime::ProfilingStrategy::PerfMap
-                } else {
-                    wasmtime::ProfilingStrategy::None
-                })
+                .epoch_interruption(true)
                 .max_wasm_stack(GUEST_STACK_BYTES)
                 .wasm_backtrace_max_frames(None)
                 // The same module must give the same bits on every machine.

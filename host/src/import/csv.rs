@@ -199,7 +199,7 @@ impl<'a> Table<'a> {
         let keys: Vec<_> =
             self.header.names.iter().map(|name| serde_json::json!(name).to_string()).collect();
         let mut whole = Vec::new();
-        self.records(|record, _| {
+        self.records(|record, line| {
             whole.clear();
             for (index, key) in keys.iter().enumerate().filter(|(_, key)| *key != "\"\"") {
                 whole.push(if whole.is_empty() { b'{' } else { b',' });
@@ -208,17 +208,14 @@ impl<'a> Table<'a> {
                 self.kinds[index].write(record.get(index).unwrap_or_default(), &mut whole)?;
             }
             whole.extend_from_slice(if whole.is_empty() { b"{}" } else { b"}" });
-            each(&Record {
-                table: self,
-                record,
-                whole: str::from_utf8(&whole).expect("made of text"),
-            })
+            let whole = str::from_utf8(&whole).expect("made of text");
+            each(&Record { table: self, record, whole }, line)
         })
     }
 }
 
 fn is_same_header(header: &StringRecord, record: &StringRecord) -> bool {
-    record.as_slice().trim_start_matches('\u{feff}') == header.as_slice()
+    header.len() > 1 && record.iter().map(|cell| cell.trim_start_matches('\u{feff}')).eq(header)
 }
 
 /// Fails once its allowance is used up.

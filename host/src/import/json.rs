@@ -52,18 +52,19 @@ struct Input<'a, R> {
     undecoded: Vec<u8>,
     /// How much of the window has been read.
     at: usize,
-    /// The line on which the window starts.
+    /// The line that has been reached.
     line: u64,
     ended: bool,
 }
 
 impl<R: Read> Input<'_, R> {
-    fn line_at(&self, offset: usize) -> u64 {
-        self.line + count_lines(&self.window.as_bytes()[..offset])
+    fn advance(&mut self, bytes: usize) {
+        self.line += count_lines(&self.window.as_bytes()[self.at..self.at + bytes]);
+        self.at += bytes;
     }
 
     fn refusal(&self, cause: impl fmt::Display) -> Error {
-        self.text.at(self.line_at(self.at), Error::input(cause))
+        self.text.at(self.line, Error::input(cause))
     }
 
     /// Drops what has been read and at least doubles the rest. False at the end of the file.
@@ -71,7 +72,6 @@ impl<R: Read> Input<'_, R> {
         if self.ended {
             return Ok(false);
         }
-        self.line = self.line_at(self.at);
         self.window.drain(..std::mem::take(&mut self.at));
         let wanted = self.window.len().max(WINDOW_BYTES);
         let read = (&mut self.reader).take(wanted as u64).read_to_end(&mut self.undecoded);
@@ -81,7 +81,7 @@ impl<R: Read> Input<'_, R> {
             Err(error) => {
                 let valid = &self.undecoded[..error.valid_up_to()];
                 if self.ended || error.error_len().is_some() {
-                    let line = self.line_at(self.window.len()) + count_lines(valid);
+                    let line = self.line + count_lines(self.window.as_bytes()) + count_lines(valid);
                     return Err(self.text.at(line, Error::input(NOT_UTF8)));
                 }
                 str::from_utf8(valid).expect("valid up to here")
@@ -98,7 +98,7 @@ impl<R: Read> Input<'_, R> {
             // Files that were joined end to end keep their byte-order marks.
             let rest = self.window[self.at..].trim_start_matches([' ', '\t', '\n', '\u{feff}']);
             let next = rest.bytes().next();
-            self.at = self.window.len() - rest.len();
+            self.advance(self.window.len() - rest.len() - self.at);
             if next.is_some() || !self.refill()? {
                 return Ok(next);
             }
@@ -153,7 +153,7 @@ impl<R: Read> Input<'_, R> {
             let is_full = rest.len() > self.limit.bytes;
             match parse(rest, self.ended) {
                 Ok(Some((value, length))) => {
-                    self.at += length;
+                    self.advance(length);
                     return Ok(value);
                 }
                 // Any error may come of a value that the window cuts short.
@@ -175,7 +175,7 @@ impl<R: Read> Input<'_, R> {
         self.refusal(match error.line() as u64 {
             _ if error.is_eof() => "bad JSON: the file ends inside this value".into(),
             0 | 1 => format!("bad JSON: {cause}"),
-            line => format!("bad JSON: {cause} on line {}", self.line_at(self.at) + line - 1),
+            line => format!("bad JSON: {cause} on line {}", self.line + line - 1),
         })
     }
 
@@ -183,11 +183,12 @@ impl<R: Read> Input<'_, R> {
         if self.peek()?.is_some_and(|first| first != b'{') {
             return Err(self.refusal("a row must be a JSON object"));
         }
-        let (taken, length) = self.value(|rest, _| {
+        let line = self.line;
+        let taken = self.value(|rest, _| {
             let (fields, length) = first_value(rest)?;
-            Ok(Some(((each(&Object { whole: &rest[..length], fields }), length), length)))
+            Ok(Some((each(&Object { whole: &rest[..length], fields }, line), length)))
         })?;
-        taken.map_err(|cause| self.text.at(self.line_at(self.at - length), cause))
+        taken.map_err(|cause| self.text.at(line, cause))
     }
 
     fn key(&mut self) -> Result<String> {
@@ -302,6 +303,7 @@ impl<'a> Fields<'a> {
     fn find(&self, path: &str) -> Option<&'a str> {
         let members = || self.0.iter().rev();
         members().find(|(key, _)| key == path).map(|(_, value)| *value).or_else(|| {
+            path.bytes().find(|&byte| byte == b'.')?;
             members().find_map(|(key, value)| {
                 let below = path.strip_prefix(key.as_ref())?.strip_prefix('.')?;
                 Self::of(value)?.find(below)
@@ -351,6 +353,9 @@ impl Row for Object<'_> {
             Some(json) if json.starts_with(['{', '[']) => Err(Error::Input(format!(
                 "{name:?} is an object or array, where text or a number should be"
             ))),
+            Some(json) if json.starts_with('"') && !json.bytes().any(|byte| byte == b'\\') => {
+                Ok(Some(json[1..json.len() - 1].into()))
+            }
             Some(json) if json.starts_with('"') => match serde_json::from_str(json) {
                 Ok(Str(text)) => Ok(Some(text)),
                 Err(error) => {

@@ -99,11 +99,7 @@ impl Mapper {
         }
     }
 
-    pub fn event(
-        &mut self,
-        row: &dyn Row,
-        take: impl FnOnce(Incoming<'_>) -> Result<()>,
-    ) -> Result<()> {
+    pub fn event(&mut self, row: &dyn Row, take: impl FnOnce(Incoming<'_>)) -> Result<()> {
         let Some(templates) = &self.templates else { return self.ready_event(row, take) };
         let fill =
             |template: &Option<Template>| template.as_ref().map(|it| it.fill(row)).transpose();
@@ -115,14 +111,11 @@ impl Mapper {
             id: fill(&templates.id)?.as_deref(),
             metadata: None,
             revision: None,
-        })
+        });
+        Ok(())
     }
 
-    fn ready_event(
-        &mut self,
-        row: &dyn Row,
-        take: impl FnOnce(Incoming<'_>) -> Result<()>,
-    ) -> Result<()> {
+    fn ready_event(&mut self, row: &dyn Row, take: impl FnOnce(Incoming<'_>)) -> Result<()> {
         let lacking = |name| {
             Error::Input(format!(
                 "an event needs {name:?}, which {}; {MAPPING_ADVICE}",
@@ -151,6 +144,7 @@ impl Mapper {
             id: row.text("id")?.as_deref(),
             metadata: row.json("metadata")?,
             revision: row.text("revision")?.map(revision).transpose()?,
-        })
+        });
+        Ok(())
     }
 }

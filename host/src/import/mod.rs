@@ -1,7 +1,9 @@
 //! Turns files into events.
 //!
 //! `source` gives a file's text, `json` and `csv` cut it into `row`s, and `mapping` makes an event of each.
+//! That runs on one thread, and hands `batch`es to another that writes them.
 
+mod batch;
 mod columns;
 mod csv;
 mod json;
@@ -11,9 +13,12 @@ mod source;
 mod template;
 mod time;
 
+use std::sync::mpsc::{self, Receiver};
+
 use jiff::Timestamp;
 use serde::Serialize;
 
+use self::batch::Batch;
 pub use self::columns::DecimalMark;
 use self::mapping::Mapper;
 pub use self::mapping::Mapping;
@@ -22,10 +27,12 @@ pub(crate) use self::source::Source;
 use self::source::{Format, Text};
 use self::time::TimeReader;
 pub use self::time::parse_time;
+use crate::database::Size;
 use crate::log::{Log, Writer};
 use crate::model::{Conflict, Error, Event, Progress, Result};
 
 const SAMPLE_EVENTS: u64 = 3;
+const BATCHES_AHEAD: usize = 16;
 
 /// How to read a file. By default its rows are events already.
 #[derive(Clone, Debug, Default)]
@@ -85,30 +92,60 @@ pub(crate) fn run(
     };
     let digest = source.digest()?;
 
-    let work = |writer: &mut Writer<'_>| {
-        if let Some(time) = writer.note_import(&digest)?.filter(|_| !options.again) {
-            return Err(Error::from(Conflict::Imported { file: source.name.clone(), time }));
-        }
-        let mut imported = Imported::default();
-        let mut each = |row: &dyn Row| {
-            mapper.event(row, |event| {
-                let is_new = writer.import(event)?;
-                *(if is_new { &mut imported.events } else { &mut imported.repeated }) += 1;
-                if is_new && imported.events <= SAMPLE_EVENTS {
-                    imported.sample.push(writer.last_event()?);
-                }
-                Ok(())
-            })
+    let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
+    let parse = || {
+        let (sender, mut batch) = (sender, Batch::default());
+        let mut each = |row: &dyn Row, line| {
+            mapper.event(row, |event| batch.push(line, event))?;
+            if batch.is_full() {
+                // Nobody sees this error: the writer has stopped for one of its own.
+                sender.send(Ok(std::mem::take(&mut batch))).map_err(Error::input)?;
+            }
+            Ok(())
         };
-        match &table {
-            Some(table) => table.rows(&mut each)?,
-            None => json::rows(&text, options.root.as_deref(), &row_limit, &mut each)?,
-        }
-        if options.dry_run || imported.events + imported.repeated == 0 {
-            writer.abandon();
-        }
-        Ok(imported)
+        let parsed = match &table {
+            Some(table) => table.rows(&mut each),
+            None => json::rows(&text, options.root.as_deref(), &row_limit, &mut each),
+        };
+        // The rows before a bad one go first, so that the first error in the file is the one told.
+        _ = sender.send(Ok(batch));
+        _ = parsed.map_err(|error| sender.send(Err(error)));
     };
-    let imported = log.write(Timestamp::now(), work)?;
+    let imported = std::thread::scope(|scope| {
+        let parser = scope.spawn(parse);
+        log.write(Timestamp::now(), Size::Bulk, |writer| {
+            if let Some(time) = writer.note_import(&digest)?.filter(|_| !options.again) {
+                return Err(Conflict::Imported { file: source.name.clone(), time }.into());
+            }
+            let imported = write(writer, batches, &text)?;
+            // A panic closes the channel just as the end of the file does, and must not be committed.
+            parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            if options.dry_run || imported.events + imported.repeated == 0 {
+                writer.abandon();
+            }
+            Ok(imported)
+        })
+    })?;
     Ok(Imported { assumed_utc: mapper.times.assumed_utc, ..imported })
+}
+
+fn write(
+    writer: &mut Writer<'_>,
+    batches: Receiver<Result<Batch>>,
+    text: &Text<'_>,
+) -> Result<Imported> {
+    let mut imported = Imported::default();
+    for batch in batches {
+        for (line, event) in batch?.events() {
+            if !writer.import(event).map_err(|cause| text.at(line, cause))? {
+                imported.repeated += 1;
+                continue;
+            }
+            imported.events += 1;
+            if imported.events <= SAMPLE_EVENTS {
+                imported.sample.push(writer.last_event()?);
+            }
+        }
+    }
+    Ok(imported)
 }

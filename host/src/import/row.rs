@@ -21,8 +21,8 @@ pub(super) trait Row {
     fn json(&self, name: &str) -> Result<Option<&str>>;
 }
 
-/// Takes each row in turn.
-pub(super) type EachRow<'a> = dyn FnMut(&dyn Row) -> Result<()> + 'a;
+/// Takes each row in turn, with its line.
+pub(super) type EachRow<'a> = dyn FnMut(&dyn Row, u64) -> Result<()> + 'a;
 
 /// How much text one row may take. It bounds memory, whatever a file holds.
 pub(super) struct RowLimit<'a> {

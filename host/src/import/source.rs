@@ -182,5 +182,9 @@ impl<R: Read> Read for LineFeeds<R> {
 }
 
 pub(super) fn count_lines(text: &[u8]) -> u64 {
-    memchr::memchr_iter(b'\n', text).count() as u64
+    match text {
+        [] => 0,
+        [byte] => u64::from(*byte == b'\n'),
+        _ => memchr::memchr_iter(b'\n', text).count() as u64,
+    }
 }

@@ -21,7 +21,7 @@ pub use self::read::{Events, Read};
 pub(crate) use self::scan::Candidates;
 pub use self::stream_index::Stream;
 pub(crate) use self::writer::{Incoming, Writer};
-use crate::database::{Database, Format};
+use crate::database::{Database, Format, Size};
 use crate::model::{Limit, Limits, Position, Result};
 
 /// `secure_delete`, because the last block is rewritten as it grows and would leave copies behind.
@@ -86,10 +86,11 @@ impl Log {
     pub fn write<T>(
         &self,
         now: Timestamp,
+        size: Size,
         work: impl FnOnce(&mut Writer) -> Result<T>,
     ) -> Result<T> {
         let limits = self.limits()?;
-        self.database.write(|connection| {
+        self.database.write_sized(size, |connection| {
             let mut writer = Writer::new(connection, &limits, now)?;
             let value = work(&mut writer)?;
             writer.finish()?;

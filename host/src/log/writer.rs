@@ -9,6 +9,7 @@ use rusqlite::{Connection, OptionalExtension};
 use super::block::{self, Tail};
 use super::tag_index::Tag;
 use super::{ids, stream_index, tag_index};
+use crate::database;
 use crate::model::{
     Conflict, Error, Event, Expect, Limit, Limits, NewEvent, Position, Receipt, Result, Revision,
     json, names,
@@ -18,6 +19,8 @@ use crate::model::{
 const HIGHEST_GIVEN_REVISION: u64 = (1 << 53) - 1;
 /// 0000-01-01T00:00:00Z: RFC 3339 cannot spell an earlier time.
 const EARLIEST_TIME: Timestamp = Timestamp::constant(-62_167_219_200, 0);
+/// Ids are the one index that is written in no order.
+const IDS_IN_USUAL_CACHE: u64 = 10_000;
 
 /// An event as a writer gave it. `data` and `metadata` are valid JSON.
 #[derive(Clone, Copy, Debug)]
@@ -60,6 +63,7 @@ pub(crate) struct Writer<'a> {
     tail: Tail,
     streams: stream_index::Pending,
     tags: tag_index::Pending,
+    imported_ids: u64,
     abandoned: bool,
 }
 
@@ -77,6 +81,7 @@ impl<'a> Writer<'a> {
             tail: Tail::load(connection)?,
             streams,
             tags,
+            imported_ids: 0,
             abandoned: false,
         })
     }
@@ -141,6 +146,12 @@ impl<'a> Writer<'a> {
     /// Adds one event of an import. False if its id shows that it is there already.
     pub fn import(&mut self, event: Incoming<'_>) -> Result<bool> {
         let event = self.check(event)?;
+        if event.given.id.is_some() {
+            self.imported_ids += 1;
+            if self.imported_ids == IDS_IN_USUAL_CACHE {
+                database::widen_cache(self.connection)?;
+            }
+        }
         let is_new = self.earlier(&event)?.is_none();
         if is_new {
             self.place(&event)?;

@@ -6,6 +6,7 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::Store;
+use crate::database::Size;
 use crate::import::{self, Import, Imported, Source};
 use crate::log::{Events, Read, Stream};
 use crate::model::{Expect, NewEvent, Receipt, Result};
@@ -18,7 +19,8 @@ impl Store {
     /// An event whose id is in the stream already is not written again. If that goes for all of them,
     /// the answer is the first append's, whatever `expect` says.
     pub fn append(&self, stream: &str, expect: Expect, events: &[NewEvent]) -> Result<Receipt> {
-        self.log.write(Timestamp::now(), |writer| writer.append(stream, expect, events))
+        self.log
+            .write(Timestamp::now(), Size::Small, |writer| writer.append(stream, expect, events))
     }
 
     /// Imports all of a file's rows or none: NDJSON, a JSON array or CSV, gzipped or not.
