@@ -28,6 +28,7 @@ mod log;
 mod model;
 mod project;
 mod results;
+mod slots;
 mod store;
 
 pub use import::{DecimalMark, Import, Imported, Mapping, parse_time};

@@ -7,10 +7,10 @@ use foldhost_wire::{self as wire, Reader};
 
 use super::job::{Job, Timing};
 use super::route::Piece;
-use super::slots::Slots;
 use crate::guest::{Failure, Guest, Interface, Memory, checked_state};
 use crate::model::Limit;
 use crate::results::{Change, Draft, Recalled, Stamp};
+use crate::slots::Slots;
 
 /// About how much one call to `save` should return.
 const SAVE_BYTES: usize = 256 << 10;

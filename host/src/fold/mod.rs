@@ -10,7 +10,6 @@ mod lane;
 mod pace;
 mod pass;
 mod route;
-mod slots;
 mod time_order;
 
 use self::feed::LogFeed;

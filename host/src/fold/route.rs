@@ -6,10 +6,10 @@ use foldhost_wire::{self as wire, Events, Reader};
 
 use super::feed::Input;
 use super::job::Job;
-use super::slots::KeyHash;
 use crate::guest::{Failure, Guest};
 use crate::model::{Keying, Limit};
 use crate::results::Stamp;
+use crate::slots::KeyHash;
 
 /// The key of a projection that has only one.
 const SINGLE_KEY: &str = "all";

@@ -134,18 +134,15 @@ fn write(
     batches: Receiver<Result<Batch>>,
     text: &Text<'_>,
 ) -> Result<Imported> {
-    let mut imported = Imported::default();
+    let mut rows = 0;
     for batch in batches {
-        for (line, event) in batch?.events() {
-            if !writer.import(event).map_err(|cause| text.at(line, cause))? {
-                imported.repeated += 1;
-                continue;
-            }
-            imported.events += 1;
-            if imported.events <= SAMPLE_EVENTS {
-                imported.sample.push(writer.last_event()?);
-            }
-        }
+        let batch = batch?;
+        let (lines, events): (Vec<_>, Vec<_>) = batch.events().unzip();
+        writer
+            .import(&events)
+            .map_err(|(index, cause)| text.at(lines.get(index).copied().unwrap_or(1), cause))?;
+        rows += events.len() as u64;
     }
-    Ok(imported)
+    let (events, sample) = (writer.added(), writer.first_added(SAMPLE_EVENTS)?);
+    Ok(Imported { events, repeated: rows - events, sample, assumed_utc: 0 })
 }

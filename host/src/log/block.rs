@@ -97,10 +97,6 @@ impl Tail {
         self.block.first + self.block.count
     }
 
-    pub fn last_event(&self) -> Result<Event> {
-        owned(&parse_line(self.block.last(), self.block.lines().last().unwrap_or_default())?)
-    }
-
     /// Adds an event, none of whose text may hold a tab or a line break.
     pub fn push(&mut self, connection: &Connection, event: &wire::Event<'_>) -> Result<()> {
         let (mut revision, mut time) = (itoa::Buffer::new(), itoa::Buffer::new());
@@ -113,10 +109,14 @@ impl Tail {
             self.block.first += std::mem::take(&mut self.block.count);
             self.block.lines.clear();
         }
-        for (field, end) in fields.into_iter().zip("\t\t\t\t\t\t\n".chars()) {
-            self.block.lines.push_str(field);
-            self.block.lines.push(end);
+        for field in fields {
+            if !field.is_empty() {
+                self.block.lines.push_str(field);
+            }
+            self.block.lines.push('\t');
         }
+        self.block.lines.pop();
+        self.block.lines.push('\n');
         self.block.count += 1;
         self.unsaved = true;
         Ok(())

@@ -3,18 +3,16 @@
 //! A bulk write gathers the chunks in memory and inserts them in name order, so it makes no random
 //! B-tree insert for each event.
 
-use compact_str::CompactString;
-use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension, Params};
 use serde::Serialize;
 
 use super::Log;
 use crate::model::{Error, Result, Revision};
+use crate::slots::{KeyHash, Slots};
 
 const CHUNK_REVISIONS: usize = 128;
 /// Bounds a bulk write's memory.
 const PENDING_BYTES: usize = 128 << 20;
-const PENDING_STREAM_BYTES: usize = 160;
 
 /// A stream, as listed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -74,6 +72,9 @@ impl Chunk {
     }
 
     fn save(mut self, connection: &Connection, stream: &str) -> Result<()> {
+        if self.positions.is_empty() {
+            return Ok(());
+        }
         for index in (1..self.positions.len()).rev() {
             self.positions[index] -= self.positions[index - 1];
         }
@@ -91,57 +92,67 @@ impl Chunk {
 /// The last chunk of each stream that a transaction has touched.
 #[derive(Default)]
 pub(super) struct Pending {
-    chunks: HashMap<CompactString, Chunk>,
-    bytes: usize,
+    streams: Slots,
+    /// By slot.
+    chunks: Vec<Chunk>,
+    positions: usize,
 }
 
 impl Pending {
-    pub fn last_revision(&self, connection: &Connection, stream: &str) -> Result<Option<Revision>> {
-        let next = match self.chunks.get(stream) {
-            Some(chunk) => chunk.next_revision(),
-            None => Chunk::up_to(connection, stream, u64::MAX)?.unwrap_or_default().next_revision(),
-        };
-        Ok(next.checked_sub(1).map(Revision))
+    /// The slot of each of the streams, good until this is called again.
+    pub fn open<'s>(
+        &mut self,
+        connection: &Connection,
+        streams: impl Iterator<Item = &'s str>,
+    ) -> Result<Vec<u32>> {
+        let bytes =
+            self.streams.bytes() + size_of_val(self.chunks.as_slice()) + 16 * self.positions;
+        if bytes > PENDING_BYTES {
+            self.save(connection)?;
+        }
+        let hashed: Vec<_> = streams.map(|stream| (stream, KeyHash::of(stream))).collect();
+        let slots = self.streams.find_or_add(|| hashed.iter().copied());
+        for stream in &self.streams.keys()[self.chunks.len()..] {
+            let chunk = Chunk::up_to(connection, stream, u64::MAX)?.unwrap_or_default();
+            self.positions += chunk.positions.len();
+            self.chunks.push(chunk);
+        }
+        // Read in one short loop, the chunks' cache misses overlap.
+        for &slot in &slots {
+            std::hint::black_box(self.chunks[slot as usize].positions.last().copied());
+        }
+        Ok(slots)
     }
 
-    /// Gives `position` the revision that `choose` picks, knowing the next free one.
+    pub fn last_revision(&self, slot: u32) -> Option<Revision> {
+        self.chunks[slot as usize].next_revision().checked_sub(1).map(Revision)
+    }
+
+    /// `revision` must be above the last one.
     pub fn push(
         &mut self,
         connection: &Connection,
-        stream: &str,
+        slot: u32,
+        revision: u64,
         position: u64,
-        choose: impl FnOnce(u64) -> Result<u64>,
-    ) -> Result<u64> {
-        if self.bytes > PENDING_BYTES {
-            self.save(connection)?;
-        }
-        let chunk = match self.chunks.get_mut(stream) {
-            Some(chunk) => chunk,
-            None => {
-                let chunk = Chunk::up_to(connection, stream, u64::MAX)?.unwrap_or_default();
-                self.bytes += PENDING_STREAM_BYTES + stream.len() + 16 * chunk.positions.len();
-                self.chunks.entry(stream.into()).or_insert(chunk)
-            }
-        };
-        let revision = choose(chunk.next_revision())?;
+    ) -> Result<()> {
+        let chunk = &mut self.chunks[slot as usize];
         if revision != chunk.next_revision() || chunk.positions.len() == CHUNK_REVISIONS {
-            let next = Chunk { first_revision: revision, positions: Vec::new() };
-            let ended = std::mem::replace(chunk, next);
-            if !ended.positions.is_empty() {
-                self.bytes -= 16 * ended.positions.len();
-                ended.save(connection, stream)?;
-            }
+            let ended =
+                std::mem::replace(chunk, Chunk { first_revision: revision, positions: Vec::new() });
+            self.positions -= ended.positions.len();
+            ended.save(connection, &self.streams.keys()[slot as usize])?;
         }
         chunk.positions.push(position);
-        self.bytes += 16;
-        Ok(revision)
+        self.positions += 1;
+        Ok(())
     }
 
     pub fn save(&mut self, connection: &Connection) -> Result<()> {
-        let mut chunks: Vec<_> = self.chunks.drain().collect();
-        self.bytes = 0;
-        chunks.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-        chunks.into_iter().try_for_each(|(stream, chunk)| chunk.save(connection, &stream))
+        let Self { streams, chunks, .. } = std::mem::take(self);
+        let mut chunks: Vec<_> = streams.keys().iter().zip(chunks).collect();
+        chunks.sort_unstable_by_key(|&(stream, _)| stream);
+        chunks.into_iter().try_for_each(|(stream, chunk)| chunk.save(connection, stream))
     }
 }
 

@@ -6,7 +6,7 @@ use foldhost_wire as wire;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 
-use super::block::{self, Tail};
+use super::block::{self, Block, Tail};
 use super::tag_index::Tag;
 use super::{ids, stream_index, tag_index};
 use crate::database;
@@ -60,6 +60,7 @@ pub(crate) struct Writer<'a> {
     connection: &'a Connection,
     limits: &'a Limits,
     now: Timestamp,
+    first_position: u64,
     tail: Tail,
     streams: stream_index::Pending,
     tags: tag_index::Pending,
@@ -73,14 +74,15 @@ impl<'a> Writer<'a> {
         limits: &'a Limits,
         now: Timestamp,
     ) -> Result<Self> {
-        let (streams, tags) = Default::default();
+        let tail = Tail::load(connection)?;
         Ok(Self {
             connection,
             limits,
             now,
-            tail: Tail::load(connection)?,
-            streams,
-            tags,
+            first_position: tail.next_position(),
+            tail,
+            streams: stream_index::Pending::default(),
+            tags: tag_index::Pending::default(),
             imported_ids: 0,
             abandoned: false,
         })
@@ -89,10 +91,6 @@ impl<'a> Writer<'a> {
     /// Has the transaction end without writing anything.
     pub fn abandon(&mut self) {
         self.abandoned = true;
-    }
-
-    pub fn last_event(&self) -> Result<Event> {
-        self.tail.last_event()
     }
 
     pub(super) fn finish(mut self) -> Result<()> {
@@ -128,23 +126,33 @@ impl<'a> Writer<'a> {
         for event in &checked {
             is_retry = is_retry && self.earlier(event)?.is_some();
         }
-        if !is_retry && expect != Expect::Any {
-            let actual = self.streams.last_revision(self.connection, stream)?;
-            if !expect.allows(actual) {
-                return Err(
-                    Conflict::Revision { stream: stream.into(), expected: expect, actual }.into()
-                );
-            }
+        let slot = self.streams.open(self.connection, std::iter::once(stream))?[0];
+        let actual = self.streams.last_revision(slot);
+        if !is_retry && !expect.allows(actual) {
+            return Err(
+                Conflict::Revision { stream: stream.into(), expected: expect, actual }.into()
+            );
         }
         let mut last = None;
         for event in &checked {
-            last = Some(self.earlier(event)?.map_or_else(|| self.place(event), Ok)?);
+            last = Some(self.earlier(event)?.map_or_else(|| self.place(event, slot), Ok)?);
         }
         last.ok_or_else(|| Error::input("an append needs at least one event"))
     }
 
-    /// Adds one event of an import. False if its id shows that it is there already.
-    pub fn import(&mut self, event: Incoming<'_>) -> Result<bool> {
+    /// Adds a batch of an import, but for events whose ids show that they are there already.
+    ///
+    /// An error comes with the index of the event that caused it.
+    pub fn import(&mut self, events: &[Incoming<'_>]) -> Result<(), (usize, Error)> {
+        let streams = events.iter().map(|event| event.stream);
+        let slots = self.streams.open(self.connection, streams).map_err(|error| (0, error))?;
+        for (index, (&event, slot)) in events.iter().zip(slots).enumerate() {
+            self.import_one(event, slot).map_err(|error| (index, error))?;
+        }
+        Ok(())
+    }
+
+    fn import_one(&mut self, event: Incoming<'_>, slot: u32) -> Result<()> {
         let event = self.check(event)?;
         if event.given.id.is_some() {
             self.imported_ids += 1;
@@ -152,11 +160,26 @@ impl<'a> Writer<'a> {
                 database::widen_cache(self.connection)?;
             }
         }
-        let is_new = self.earlier(&event)?.is_none();
-        if is_new {
-            self.place(&event)?;
+        if self.earlier(&event)?.is_none() {
+            self.place(&event, slot)?;
         }
-        Ok(is_new)
+        Ok(())
+    }
+
+    /// How many events this transaction has added.
+    pub fn added(&self) -> u64 {
+        self.tail.next_position() - self.first_position
+    }
+
+    /// The first `count` of them.
+    pub fn first_added(&mut self, count: u64) -> Result<Vec<Event>> {
+        self.tail.save(self.connection)?;
+        let mut events = Vec::new();
+        for position in self.first_position..self.first_position + count.min(self.added()) {
+            let block = Block::holding(self.connection, position)?;
+            block.events(&(position..=position), |event| events.push(block::owned(&event)))?;
+        }
+        events.into_iter().collect()
     }
 
     /// Notes that the file with this digest is being imported, and returns when it last was.
@@ -197,32 +220,34 @@ impl<'a> Writer<'a> {
         let data = json::compact(given.data);
         let metadata =
             json::compact(given.metadata.filter(|&json| json != "null").unwrap_or_default());
-        limits.check(Limit::EventBytes, data.text.len() + metadata.text.len(), "the event")?;
-        limits.check(
-            Limit::EventDepth,
-            data.depth.max(metadata.depth) as usize,
-            "the event's nesting",
-        )?;
-        Ok(Checked { given, time: time.as_microsecond(), data: data.text, metadata: metadata.text })
+        limits.check(Limit::EventBytes, data.len() + metadata.len(), "the event")?;
+        if [&data, &metadata].iter().any(|json| json::is_deeper(json, limits[Limit::EventDepth])) {
+            return Err(limits.exceeded(Limit::EventDepth, "the event's nesting"));
+        }
+        Ok(Checked { given, time: time.as_microsecond(), data, metadata })
     }
 
     fn earlier(&self, event: &Checked<'_>) -> Result<Option<Receipt>> {
         ids::find(self.connection, &event.unplaced(), event.given.time.is_some())
     }
 
-    fn place(&mut self, checked: &Checked<'_>) -> Result<Receipt> {
+    fn place(&mut self, checked: &Checked<'_>, slot: u32) -> Result<Receipt> {
         let (connection, stream) = (self.connection, checked.given.stream);
         let position = self.tail.next_position();
-        let revision = self.streams.push(connection, stream, position, |next| {
-            match checked.given.revision {
-                Some(given) if given < next => Err(Error::from(Conflict::RevisionPassed {
-                    stream: stream.into(),
-                    revision: Revision(given),
-                    actual: Revision(next - 1),
-                })),
-                given => Ok(given.unwrap_or(next)),
-            }
-        })?;
+        let revision =
+            match (checked.given.revision.map(Revision), self.streams.last_revision(slot)) {
+                (Some(revision), Some(actual)) if revision <= actual => {
+                    return Err(Conflict::RevisionPassed {
+                        stream: stream.into(),
+                        revision,
+                        actual,
+                    }
+                    .into());
+                }
+                (Some(given), _) => given.0,
+                (None, last) => last.map_or(0, |last| last.0 + 1),
+            };
+        self.streams.push(connection, slot, revision, position)?;
         let event = wire::Event { position, revision, ..checked.unplaced() };
         self.tail.push(connection, &event)?;
         self.tags.push(connection, position, Tag::Category, names::category(stream))?;

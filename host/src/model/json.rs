@@ -58,43 +58,55 @@ impl Serialize for Json {
 /// Checks that `text` is one JSON value, and compacts it.
 pub(crate) fn checked(text: &str) -> serde_json::Result<Cow<'_, str>> {
     serde_json::from_str::<IgnoredAny>(text)?;
-    Ok(compact(text).text)
+    Ok(compact(text))
 }
 
-/// Valid JSON with no white space between tokens, and so with no raw tab or line break.
-pub(crate) struct Compact<'a> {
-    pub text: Cow<'a, str>,
-    /// How deeply arrays and objects nest.
-    pub depth: u64,
-}
-
-/// Compacts valid JSON without reading its values, which would round numbers.
-pub(crate) fn compact(json: &str) -> Compact<'_> {
-    let mut shortened = String::new();
-    let (mut copied, mut depth, mut deepest) = (0, 0_u64, 0);
+/// The bytes of valid JSON that are outside its strings, with their offsets.
+fn outside_strings(json: &str) -> impl Iterator<Item = (usize, u8)> {
     let mut bytes = json.bytes().enumerate();
-    while let Some((at, byte)) = bytes.next() {
-        match byte {
-            b'"' => {
-                while let Some((_, b'\\')) = bytes.find(|(_, byte)| matches!(byte, b'"' | b'\\')) {
-                    bytes.next();
-                }
+    std::iter::from_fn(move || {
+        let next = bytes.next()?;
+        if next.1 == b'"' {
+            while let Some((_, b'\\')) = bytes.find(|(_, byte)| matches!(byte, b'"' | b'\\')) {
+                bytes.next();
             }
-            b'[' | b'{' => {
-                depth += 1;
-                deepest = deepest.max(depth);
-            }
-            b']' | b'}' => depth -= 1,
-            b' ' | b'\t' | b'\n' | b'\r' => {
-                shortened.reserve(json.len() - copied);
-                shortened.push_str(&json[copied..at]);
-                copied = at + 1;
-            }
-            _ => {}
         }
+        Some(next)
+    })
+}
+
+/// Removes the white space between the tokens of valid JSON, and so every raw tab and line break.
+///
+/// It reads no values, since that would round numbers.
+pub(crate) fn compact(json: &str) -> Cow<'_, str> {
+    let json = json.trim_ascii();
+    // White space between tokens always touches punctuation. This test has no branches, so it vectorises.
+    let is_mark =
+        |byte: u8| (byte == b',') | (byte == b':') | (byte | 0x20 == b'{') | (byte | 0x20 == b'}');
+    let pairs = json.bytes().zip(json.as_bytes().get(1..).unwrap_or_default());
+    if !pairs.fold(false, |found, (a, &b)| {
+        found | ((a <= b' ') & is_mark(b)) | (is_mark(a) & (b <= b' '))
+    }) {
+        return json.into();
     }
-    let text = if copied == 0 { json.into() } else { (shortened + &json[copied..]).into() };
-    Compact { text, depth: deepest }
+    let (mut shortened, mut copied) = (String::with_capacity(json.len()), 0);
+    for (at, _) in outside_strings(json).filter(|(_, byte)| byte.is_ascii_whitespace()) {
+        shortened.push_str(&json[copied..at]);
+        copied = at + 1;
+    }
+    (shortened + &json[copied..]).into()
+}
+
+/// Whether valid JSON nests arrays and objects more than `levels` deep.
+pub(crate) fn is_deeper(json: &str, levels: u64) -> bool {
+    let mut depth = 0;
+    json.len() as u64 > 2 * levels
+        && memchr::memchr2_iter(b'[', b'{', json.as_bytes()).nth(levels as usize).is_some()
+        && outside_strings(json).any(|(_, byte)| {
+            depth += u64::from(matches!(byte, b'[' | b'{'));
+            depth -= u64::from(matches!(byte, b']' | b'}'));
+            depth > levels
+        })
 }
 
 /// A parser's message without its place, for callers that know the place better.
@@ -105,12 +117,23 @@ pub(crate) fn cause(error: &serde_json::Error) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::compact;
+    use super::{compact, is_deeper};
 
     #[test]
     fn only_white_space_between_tokens_goes() {
         let compacted = compact(" {\"b \\\" [\": [ 1.10 ,\r\n\t{\"a\\\\\" : \" é \"} ] } ");
-        assert_eq!(compacted.text, r#"{"b \" [":[1.10,{"a\\":" é "}]}"#);
-        assert_eq!(compacted.depth, 3);
+        assert_eq!(compacted, r#"{"b \" [":[1.10,{"a\\":" é "}]}"#);
+        assert!(is_deeper(&compacted, 2) && !is_deeper(&compacted, 3));
+    }
+
+    #[test]
+    fn white_space_goes_from_between_any_two_tokens() {
+        let tokens = ["{", r#""a b""#, ":", "[", "1", ",", "[", "]", ",", "null", "]", "}"];
+        for gap in 0..=tokens.len() {
+            for space in [" ", "\t", "\r\n"] {
+                let spaced = format!("{}{space}{}", tokens[..gap].concat(), tokens[gap..].concat());
+                assert_eq!(compact(&spaced), tokens.concat());
+            }
+        }
     }
 }

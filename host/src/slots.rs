@@ -1,4 +1,4 @@
-//! Numbers a lane's keys.
+//! Numbers a large set of keys, a batch at a time, so that the time goes to work and not to cache misses.
 
 use std::hash::BuildHasher;
 use std::sync::LazyLock;
@@ -7,12 +7,12 @@ use compact_str::CompactString;
 use foldhash::quality::RandomState;
 use hashbrown::HashTable;
 
-/// About what the host spends on a slot, here and in its lane, beside a long key's text.
+/// About what a slot costs, here and in its owner's own tables, beside a long key's text.
 const SLOT_BYTES: usize = 64;
 
 /// Seeded for each process, so that nobody can choose keys that collide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct KeyHash(u32);
+pub(crate) struct KeyHash(u32);
 
 impl KeyHash {
     #[inline]
@@ -33,7 +33,7 @@ impl KeyHash {
 }
 
 #[derive(Default)]
-pub(super) struct Slots {
+pub(crate) struct Slots {
     table: HashTable<(KeyHash, u32)>,
     keys: Vec<CompactString>,
     key_bytes: usize,
