@@ -1,0 +1,183 @@
+//! The commands print the JSON and give the exit codes that scripts rely on.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Output, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::{Fixture, Guest, assert_says, row};
+
+impl Fixture {
+    fn run(&self, line: &str) -> Output {
+        self.command(&line.split(' ').collect::<Vec<_>>()).output().unwrap()
+    }
+
+    #[track_caller]
+    fn prints(&self, line: &str) -> String {
+        let output = self.run(line);
+        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[track_caller]
+    fn json(&self, line: &str) -> Value {
+        self.prints(&format!("{line} --json"))
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .collect()
+    }
+
+    #[track_caller]
+    fn fails(&self, line: &str, code: i32, words: &str) {
+        let output = self.run(line);
+        assert_says(String::from_utf8_lossy(&output.stderr), &[words]);
+        assert_eq!((output.status.code(), output.stdout.len()), (Some(code), 0), "{line}");
+    }
+}
+
+#[test]
+fn events_are_appended_read_and_listed() {
+    let store = Fixture::new();
+    let append = r#"append a-1 T {"n":1} --expect none --id x --time 2020-01-01 --metadata [2]"#;
+    assert_eq!(
+        [store.json(append), store.json(append)],
+        [(); 2].map(|()| json!([{"position": 1, "revision": 0}]))
+    );
+    assert_eq!(store.json("append b U -5"), json!([{"position": 2, "revision": 0}]));
+    assert_eq!(
+        store.json("read a-1"),
+        json!([{"position": 1, "stream": "a-1", "revision": 0, "type": "T", "time": "2020-01-01T00:00:00Z",
+                "data": {"n": 1}, "id": "x", "metadata": [2]}])
+    );
+    for options in ["--backwards --limit 1", "--from 2", "--category b", "--type U"] {
+        assert_eq!(store.json(&format!("read {options}")), store.json("read b"));
+    }
+    assert_eq!(
+        store.json("streams --prefix a"),
+        json!([{"stream": "a-1", "events": 1, "revision": 0}])
+    );
+    assert_eq!(
+        store.prints("streams"),
+        "STREAM  EVENTS  REVISION\na-1     1       0\nb       1       0\n"
+    );
+    let files = ["events.db", "results.db"].map(|name| store.file(name));
+    assert_eq!(
+        store.json("info"),
+        json!([{"events_db": files[0], "results_db": files[1], "position": 2}])
+    );
+    assert_eq!(store.json("info --tenant other")[0]["position"], 0);
+
+    store.fails("append a-1 T {oops}", 1, "DATA is not JSON");
+    store.fails("import absent.csv", 1, "absent.csv");
+    store.fails("append a-1 T", 2, "DATA");
+    store.fails("import x.csv --stream s", 2, "--type");
+    store.fails("read absent", 3, "no stream");
+    store.fails("append a-1 T 1 --expect 7", 4, "expected revision 7");
+}
+
+#[test]
+fn a_projection_is_deployed_read_repaired_and_removed() {
+    let store = Fixture::new();
+    let module = store.folder.path().join("p.wasm");
+    std::fs::write(&module, Guest::Batch.defined(json!({"key": "computed"}))).unwrap();
+    store.add(
+        "s",
+        json!({"keys": ["a/1", "a/2", "b\u{1b}[2J"], "do": "print", "only": "a/1", "n": 1}),
+    );
+    let deployed = store.command(&["--json", "deploy", "p"]).arg(&module).output().unwrap();
+    assert_eq!(deployed.stdout, b"{\"name\":\"p\",\"version\":1,\"changed\":3}\n");
+    let state = json!({"count": 1, "trail": 1, "sum": 0.1, "types": {"T": 1}});
+    assert_eq!(
+        store.json("get p a/1"),
+        json!([{"key": "a/1", "state": state, "position": 1, "stale": false}])
+    );
+    assert_eq!(
+        store.json("query p --prefix a/"),
+        json!([{"key": "a/1", "state": state}, {"key": "a/2", "state": state}])
+    );
+    assert_eq!(store.json("query p --limit 1"), json!([{"key": "a/1", "state": state}]));
+    assert_says(store.prints("query p"), &["b\\u{1b}[2J"]);
+    assert_eq!(store.prints("logs p"), "line 0 of 1\n");
+    store.fails("get p absent", 3, "no key");
+    store.fails("status absent", 3, "no projection");
+
+    store.add("s", json!({"keys": ["a/1"], "do": "error"}));
+    store.fails("get p a/1", 5, "cannot fold 2");
+    store.fails("rebuild p", 5, "foldhost skip p");
+    assert_eq!(
+        store.json("get p a/1 --stale"),
+        json!([{"key": "a/1", "state": state, "position": 1, "stale": true}])
+    );
+    assert_eq!(
+        store.json("status"),
+        json!([{"name": "p", "version": 1, "status": "faulted", "position": 1, "lag": 1, "keys": 3, "skipped": [],
+                "fault": {"position": 2, "stream": "s", "key": "a/1", "message": "cannot fold 2"}}])
+    );
+    assert_eq!(store.json("skip p")[0]["skipped"], json!([2]));
+    assert_eq!(store.json("rebuild p")[0]["status"], "running");
+    assert_says(store.prints("tenant limits cpu_ms=4321"), &["4321"]);
+    store.prints("remove p --yes");
+    assert_eq!(store.json("status"), json!([]));
+}
+
+#[test]
+fn an_export_piped_into_import_gives_the_same_log() {
+    let (store, copy) = (Fixture::new(), Fixture::new());
+    store.add_all((0..300).map(|index| {
+        json!({"stream": "s", "revision": 3 * index + 1, "type": "T", "data": [index], "id": index, "metadata": "m"})
+    }));
+    store.add("other", json!(null));
+    let mut import = copy
+        .command(&["import", "-", "--json"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    import.stdin.take().unwrap().write_all(store.prints("export").as_bytes()).unwrap();
+    let summary: Value =
+        serde_json::from_slice(&import.wait_with_output().unwrap().stdout).unwrap();
+    assert_eq!(summary["events"], 301);
+    assert_eq!(copy.events(), store.events());
+}
+
+#[test]
+fn following_gives_each_event_once() {
+    let store = Fixture::new();
+    for what in [&["a-1"][..], &["--category", "b"]] {
+        let stream = format!("{}-1", &what[what.len() - 1][..1]);
+        let mut reader = store.command(&["read", "--follow", "--limit", "3", "--json"]);
+        let mut reader = reader.args(what).stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(reader.stdout.take().unwrap()).lines();
+        for index in 0..3 {
+            store.add_all([row("noise", json!(0)), row(&stream, json!(index))]);
+            assert_eq!(
+                serde_json::from_str::<Value>(&lines.next().unwrap().unwrap()).unwrap()["data"],
+                index
+            );
+        }
+        assert!(reader.wait().unwrap().success());
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let store = Fixture::new();
+    store.add_all((0..20_000).map(|index| row("s", json!(index))));
+    let mut export =
+        store.command(&["export"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    drop(export.stdout.take());
+    let output = export.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), vec![]));
+}
+
+#[test]
+fn the_demo_tells_its_story_and_leaves_the_data_folder_alone() {
+    let store = Fixture::new();
+    let told = store.prints("demo");
+    assert_eq!(told.matches(r#""total_cents":1250}"#).count(), 2);
+    assert_says(
+        told,
+        &["20,000 keys changed", "customers/42/2013-04", "invalid type: string \"ten\""],
+    );
+    assert_eq!((store.events().len(), store.projections().unwrap().len()), (0, 0));
+}

@@ -1,0 +1,52 @@
+//! A projection written against `projection.wit` alone, with no SDK.
+
+#![cfg(target_family = "wasm")]
+
+#[path = "../../script.rs"]
+mod script;
+
+use exports::foldhost::projection::projector::{Event, Guest, Output, Step};
+use script::{Order, SET, State};
+
+wit_bindgen::generate!({ path: "../../../wit/projection.wit" });
+
+struct Raw;
+
+export!(Raw);
+
+fn order(event: &Event) -> Result<Order, String> {
+    serde_json::from_str(&event.data).map_err(|error| error.to_string())
+}
+
+impl Guest for Raw {
+    fn describe() -> String {
+        SET.with(|set| set.define.get().into())
+    }
+
+    fn keys(event: Event) -> Result<Vec<String>, String> {
+        order(&event)?.keys()
+    }
+
+    fn fold(key: String, state: Option<String>, event: Event) -> Result<Step, String> {
+        let order = order(&event)?;
+        let mut state: State =
+            state.map(|json| serde_json::from_str(&json).expect("a state")).unwrap_or_default();
+        state.fold(&key, event.position, &event.type_, &order)?;
+        let mut outputs = Vec::new();
+        match order.action_for(&key) {
+            "remove" => return Ok(Step { state: None, outputs }),
+            "not-json" => return Ok(Step { state: Some("{oops".into()), outputs }),
+            "link" => outputs.push(Output::LinkTo("elsewhere".into())),
+            "echo" => {
+                let Event { stream, revision, time, id, metadata, via, .. } = event;
+                state.note = format!(
+                    "{key} {stream} {revision} {time} {id:?} {metadata:?} {}",
+                    via.is_some()
+                );
+            }
+            _ => {}
+        }
+        // Through a `Value`, which sorts the hash map; pretty, which the host must undo.
+        Ok(Step { state: Some(format!("{:#}", serde_json::json!(state))), outputs })
+    }
+}

@@ -1,0 +1,82 @@
+//! In time order, a late event gives what it would have given on time, faults included.
+
+use foldhost::{Freshness, Limit, Phase};
+use serde_json::json;
+
+use crate::support::{Fixture, Guest, timed, trail};
+
+fn deployed() -> Fixture {
+    let store = Fixture::new();
+    store.deploy("p", &Guest::Batch.defined(json!({"order": "time"}))).unwrap();
+    store
+}
+
+#[test]
+fn a_newest_first_file_is_folded_oldest_first_even_in_little_memory() {
+    let store = deployed();
+    store.set_limits(&[(Limit::MemoryBytes, 4 << 20)]).unwrap();
+    store.add_all(
+        (1..=60_000).map(|position| timed(position % 20_000, 100_000 - position, json!({}))),
+    );
+    let states = store.states("p");
+    assert_eq!(states.len(), 20_000);
+    assert!(
+        (1..20_000).all(
+            |key| states[&key.to_string()]["trail"] == trail([key + 40_000, key + 20_000, key])
+        )
+    );
+}
+
+#[test]
+fn an_event_that_fails_only_before_a_late_one_arrives_is_no_fault() {
+    let store = deployed();
+    let data = |position| if position > 2900 { json!({}) } else { json!({"do": "not-first"}) };
+    store
+        .add_all((1..=3000).map(|position| timed(position % 100, 5000 - position, data(position))));
+    assert_eq!(store.states("p")["0"]["trail"], trail((1..=30).rev().map(|nth| nth * 100)));
+}
+
+#[test]
+fn a_fault_is_tried_again_when_its_key_gets_an_input() {
+    let store = deployed();
+    store.add_all([timed("a", 10, json!({})), timed("b", 20, json!({"do": "not-first"}))]);
+    assert_eq!((store.fault("p").position.0, store.stored_count("p")), (2, 1));
+    store.add_all([timed("a", 5, json!({}))]);
+    assert_eq!((store.fault("p").position.0, store.stored_count("p")), (2, 1));
+
+    store.add_all([timed("b", 15, json!({}))]);
+    let states = store.states("p");
+    assert_eq!([&states["a"]["trail"], &states["b"]["trail"]], [trail([3, 1]), trail([4, 2])]);
+    assert_eq!(store.status("p").unwrap().phase, Phase::Running);
+}
+
+#[test]
+fn a_late_event_can_make_an_old_one_fail_and_that_one_can_be_skipped() {
+    let store = deployed();
+    store.add_all([timed("a", 10, json!({"do": "only-first"})), timed("a", 20, json!({}))]);
+    let before = store.texts("p", Freshness::default()).unwrap();
+    store.add_all([timed("a", 5, json!({}))]);
+    assert_eq!(store.fault("p").position.0, 1);
+    assert_eq!(store.texts("p", Freshness::Stale).unwrap(), before);
+
+    store.skip("p").unwrap();
+    assert_eq!(store.states("p")["a"]["trail"], trail([3, 2]));
+}
+
+#[test]
+fn all_before_the_earliest_bad_event_is_committed_among_late_ones() {
+    let store = deployed();
+    let data = |position| {
+        if [301, 702, 903].contains(&position) { json!({"do": "error"}) } else { json!({}) }
+    };
+    store.add_all((1..=1000).map(|position| timed(position % 10, 5000 - position, data(position))));
+    for (skipped, bad) in (0..).zip([301, 702, 903]) {
+        assert_eq!(store.fault("p").position.0, bad);
+        assert_eq!(
+            (store.status("p").unwrap().position.0, store.stored_count("p")),
+            (bad - 1, bad - 1 - skipped)
+        );
+        store.skip("p").unwrap();
+    }
+    assert_eq!(store.stored_count("p"), 997);
+}
