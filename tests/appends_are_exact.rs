@@ -146,7 +146,8 @@ fn every_read_equals_a_filter_of_the_whole_log() {
             from: random.bool().then(|| random.u64(..10_000)),
             backwards: random.bool(),
         };
-        let mut expected: Vec<_> = (all.iter().cloned())
+        let mut expected: Vec<_> = all
+            .iter()
             .filter(|event| read.stream.as_ref().is_none_or(|stream| *stream == event.stream))
             .filter(|event| {
                 read.category.is_none()
@@ -158,6 +159,7 @@ fn every_read_equals_a_filter_of_the_whole_log() {
                 read.from
                     .is_none_or(|from| if read.backwards { place <= from } else { place >= from })
             })
+            .cloned()
             .collect();
         if read.backwards {
             expected.reverse();

@@ -98,6 +98,9 @@ fn a_broken_file_is_told_by_line_and_cause() {
         ),
         ("id,x\n1,a\n2\n", "line 3: this row has 1 cells"),
         ("id,x\n1,a\n2,\"open\n3,c\n", "line 3: a quote that opens here is never closed"),
+        ("id,x\n1,\"open\n2,\"b\"\n", "line 2: text follows a closing quote"),
+        ("id\tx\n1\t5\" disk\n2\t\"Big\" box\n", "line 3: text follows a closing quote"),
+        ("id, x\n1, \"a\"\n", "line 2: a space stands before an opening quote"),
         (&unclosed, "line 2: the row is over the limit"),
         ("id,x\n1,a\n,b\n", r#"line 3: --stream needs "ID", which is empty"#),
         ("id,x,x\n1,a,b\n", r#"line 1: two columns are called "x""#),
@@ -123,4 +126,19 @@ fn rows_may_be_events_already() {
         &[r#""x" would be lost"#],
     );
     assert_says(read("id,kind\n1,T\n", &Import::default()).unwrap_err(), &["--stream"]);
+}
+
+#[test]
+fn spaces_are_layout_only_if_the_header_has_them_too() {
+    assert_eq!(read("id, x\n1, a\n", &by_id()).unwrap(), [r#"s-1 {"id":1,"x":"a"}"#]);
+    assert_eq!(read("id,x\n1, a\n", &by_id()).unwrap(), [r#"s-1 {"id":1,"x":" a"}"#]);
+}
+
+#[test]
+fn the_summary_names_columns_that_may_have_been_meant_as_numbers() {
+    let text = "id,name,price,stock\n1,Tea,\"1,234.50\",5\n2,Mug,3,n/a\n";
+    let kept = Fixture::new().import_text(text, &by_id()).unwrap().kept_as_text;
+    let kept: Vec<_> =
+        kept.iter().map(|it| (it.column.as_str(), it.cell.as_str(), it.line)).collect();
+    assert_eq!(kept, [("price", "1,234.50", 2), ("stock", "n/a", 3)]);
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use foldhost::{DecimalMark, Mapping, Store};
+use foldhost::{DecimalMark, KeptAsText, Mapping, Store};
 
 use super::events::print_event;
 use super::output::{Output, counted};
@@ -101,6 +101,11 @@ impl Import {
             let times = counted(imported.assumed_utc, "time");
             out.say(format_args!(
                 "Took {times} with no offset as UTC; --timezone names another zone."
+            ))?;
+        }
+        for KeptAsText { column, cell, line, .. } in &imported.kept_as_text {
+            out.say(format_args!(
+                "Column {column:?} is text, not numbers, because of {cell:?} on line {line}."
             ))?;
         }
         Ok(())

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use serde::Serialize;
+
 use crate::model::{Error, Result};
 
 /// What stands between a number's whole part and its fraction.
@@ -115,6 +117,8 @@ pub(super) struct Survey {
     is_sure: bool,
     /// The first that can, as `1.234`, with its line.
     doubtful: Option<(String, u64)>,
+    /// The cell that made text of what looked like numbers, with its line.
+    odd: Option<(String, u64)>,
 }
 
 impl Survey {
@@ -124,7 +128,11 @@ impl Survey {
         }
         let cell = cell.trim();
         let kind = Kind::of(cell);
+        let was_numbers = matches!(self.kind, Kind::Integer | Kind::Decimal(_));
         self.kind = self.kind.with(kind);
+        if self.kind == Kind::Text && (was_numbers || is_formatted_number(cell)) {
+            self.odd = Some((cell[..cell.floor_char_boundary(60)].into(), line));
+        }
         if let (Kind::Decimal(_), Some((whole, fraction))) =
             (kind, cell.trim_start_matches('-').split_once(['.', ',']))
         {
@@ -139,6 +147,31 @@ impl Survey {
             }
         }
     }
+
+    pub fn kept_as_text(self, column: &str) -> Option<KeptAsText> {
+        self.odd.map(|(cell, line)| KeptAsText { column: column.into(), cell, line })
+    }
+}
+
+/// As a spreadsheet shows one: `1,234.50`, `$5`, `(7)`, `12%`.
+fn is_formatted_number(cell: &str) -> bool {
+    let digits = cell.trim_matches(['-', '−', '(', ')', '$', '€', '£', '¥', '%', ' ', '\u{a0}']);
+    digits.contains(char::is_numeric)
+        && digits
+            .chars()
+            .all(|next| next.is_numeric() || next.is_whitespace() || ".,'".contains(next))
+}
+
+/// A CSV column that looks like numbers, but stays text because of a cell that is no plain number.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct KeptAsText {
+    /// The column's name.
+    pub column: String,
+    /// The first such cell.
+    pub cell: String,
+    /// Its line.
+    pub line: u64,
 }
 
 /// A number that could be read two ways.

@@ -1,20 +1,17 @@
 //! Cuts CSV into rows. A first pass finds what kind each column is, and a second gives the rows.
 
 use std::borrow::Cow;
-use std::cell::Cell;
-use std::io::{self, Read};
 
-use csv::{ReaderBuilder, StringRecord};
+use csv::StringRecord;
 
-use super::columns::{self, DecimalMark, Kind, Survey};
+use super::columns::{self, DecimalMark, KeptAsText, Kind, Survey};
 use super::mapping::Columns;
+use super::records;
 use super::row::{EachRow, Row, RowLimit, listed};
 use super::source::{NOT_UTF8, Text, count_lines};
 use crate::model::{Error, Result, json};
 
 const DELIMITERS: [u8; 3] = [b',', b';', b'\t'];
-/// Put after the file. The parser forgives a quote that never closes, and then this is no row by itself.
-const END: &str = "\n\0\n";
 
 pub(super) struct Table<'a> {
     text: &'a Text<'a>,
@@ -23,14 +20,15 @@ pub(super) struct Table<'a> {
     /// The names that the mapping uses, each with its column.
     wanted: Vec<(String, usize)>,
     kinds: Vec<Kind>,
+    pub kept_as_text: Vec<KeptAsText>,
 }
 
 struct Header {
     delimiter: u8,
-    /// How many records come before the first row.
-    records: usize,
     line: u64,
     names: Vec<String>,
+    /// A space follows every delimiter, so it is layout and not part of the cells.
+    is_padded: bool,
 }
 
 impl Header {
@@ -45,17 +43,16 @@ impl Header {
         };
         let mut best: Option<Self> = None;
         for delimiter in DELIMITERS {
-            let mut reader = reader(delimiter, head.as_slice());
-            for (index, record) in
-                reader.byte_records().map_while(Result::ok).take(1000).enumerate()
-            {
+            let mut reader = records::parser(delimiter, head.as_slice());
+            for record in reader.byte_records().map_while(Result::ok).take(1000) {
                 let names =
                     record.iter().map(|name| String::from_utf8_lossy(name).trim().into()).collect();
                 let start = record.position().map_or(0, |position| position.byte() as usize);
                 let blank = head[start..].iter().take_while(|&&byte| byte == b'\n').count();
                 let header = Self {
                     delimiter,
-                    records: index + 1,
+                    is_padded: record.len() > 1
+                        && record.iter().skip(1).all(|name| name.starts_with(b" ")),
                     line: count_lines(&head[..start + blank]) + 1,
                     names,
                 };
@@ -91,15 +88,6 @@ impl Header {
     }
 }
 
-fn reader<R: Read>(delimiter: u8, text: R) -> csv::Reader<R> {
-    ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .buffer_capacity(64 << 10)
-        .from_reader(text)
-}
-
 impl<'a> Table<'a> {
     pub fn survey(
         text: &'a Text<'a>,
@@ -112,7 +100,8 @@ impl<'a> Table<'a> {
         let wanted = (columns.required.iter().chain(&columns.optional))
             .filter_map(|&name| Some((name.to_owned(), header.column(name)?)))
             .collect();
-        let mut table = Self { text, limit, header, wanted, kinds: Vec::new() };
+        let mut table =
+            Self { text, limit, header, wanted, kinds: Vec::new(), kept_as_text: Vec::new() };
         let mut surveys = vec![Survey::default(); table.header.names.len()];
         table.records(|record, line| {
             surveys.iter_mut().zip(record).for_each(|(survey, cell)| survey.see(cell, line));
@@ -138,47 +127,33 @@ impl<'a> Table<'a> {
             return Err(text
                 .at(table.header.line, Error::Input(format!("two columns are called {twice:?}"))));
         }
+        let reasons = surveys.into_iter().zip(&table.header.names);
+        table.kept_as_text =
+            reasons.filter_map(|(survey, name)| survey.kept_as_text(name)).collect();
         Ok(table)
     }
 
     /// Calls `each` with every record below the header that is not empty, and its line.
     fn records(&self, mut each: impl FnMut(&StringRecord, u64) -> Result<()>) -> Result<()> {
-        let allowance = Cell::new(self.limit.bytes);
-        let bytes =
-            Rationed { inner: self.text.open()?.chain(END.as_bytes()), allowance: &allowance };
-        let mut reader = reader(self.header.delimiter, bytes);
-        let (mut record, mut header) = (StringRecord::new(), None::<StringRecord>);
-        for index in 1.. {
-            let next_line = reader.position().line();
-            let refusal = |cause: &str| self.text.at(next_line, Error::input(cause));
-            allowance.set(self.limit.bytes);
-            match reader.read_record(&mut record) {
-                Ok(_) if record.as_slice() == END.trim() => break,
-                Ok(true) if !record.as_slice().ends_with(&END[1..]) => {}
-                Ok(_) => return Err(refusal("a quote that opens here is never closed")),
-                Err(_) if allowance.get() == 0 => {
-                    return Err(self
-                        .text
-                        .at(next_line, self.limit.exceeded("or close the quote that opens here")));
+        let mut header = None;
+        records::read(
+            self.text,
+            self.header.delimiter,
+            self.header.line,
+            self.limit,
+            |record, line| {
+                let Some(header) = &header else {
+                    header = Some(record.clone());
+                    return Ok(());
+                };
+                // Files that were joined end to end repeat their header.
+                if is_same_header(header, record) || record.as_slice().trim().is_empty() {
+                    return Ok(());
                 }
-                Err(error) if error.is_io_error() => return Err(self.text.source.refusal(error)),
-                Err(_) => return Err(refusal(NOT_UTF8)),
-            }
-            if index == self.header.records {
-                header = Some(record.clone());
-            }
-            // Files that were joined end to end repeat their header.
-            if header.as_ref().is_none_or(|header| is_same_header(header, &record))
-                || record.as_slice().trim().is_empty()
-            {
-                continue;
-            }
-            let line = reader.position().line() - 1 - count_lines(record.as_slice().as_bytes());
-            self.check_width(&record)
-                .and_then(|()| each(&record, line))
-                .map_err(|cause| self.text.at(line, cause))?;
-        }
-        Ok(())
+                self.check_width(record)?;
+                each(record, line)
+            },
+        )
     }
 
     fn check_width(&self, record: &StringRecord) -> Result<()> {
@@ -205,7 +180,9 @@ impl<'a> Table<'a> {
                 whole.push(if whole.is_empty() { b'{' } else { b',' });
                 whole.extend_from_slice(key.as_bytes());
                 whole.push(b':');
-                self.kinds[index].write(record.get(index).unwrap_or_default(), &mut whole)?;
+                let cell = record.get(index).unwrap_or_default();
+                self.kinds[index]
+                    .write(if self.header.is_padded { cell.trim() } else { cell }, &mut whole)?;
             }
             whole.extend_from_slice(if whole.is_empty() { b"{}" } else { b"}" });
             let whole = str::from_utf8(&whole).expect("made of text");
@@ -216,23 +193,6 @@ impl<'a> Table<'a> {
 
 fn is_same_header(header: &StringRecord, record: &StringRecord) -> bool {
     header.len() > 1 && record.iter().map(|cell| cell.trim_start_matches('\u{feff}')).eq(header)
-}
-
-/// Fails once its allowance is used up.
-struct Rationed<'a, R> {
-    inner: R,
-    allowance: &'a Cell<usize>,
-}
-
-impl<R: Read> Read for Rationed<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.allowance.get() == 0 {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        let count = self.inner.read(buffer)?;
-        self.allowance.set(self.allowance.get().saturating_sub(count));
-        Ok(count)
-    }
 }
 
 struct Record<'a> {

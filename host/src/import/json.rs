@@ -171,17 +171,26 @@ impl<R: Read> Input<'_, R> {
     }
 
     fn syntax_error(&self, error: &serde_json::Error) -> Error {
-        let cause = json::cause(error);
-        self.refusal(match error.line() as u64 {
-            _ if error.is_eof() => "bad JSON: the file ends inside this value".into(),
-            0 | 1 => format!("bad JSON: {cause}"),
-            line => format!("bad JSON: {cause} on line {}", self.line + line - 1),
-        })
+        if error.is_eof() {
+            return self.refusal("bad JSON: the file ends inside this value");
+        }
+        let lines_on = error.line().saturating_sub(1);
+        let line = self.window[self.at..].split('\n').nth(lines_on).unwrap_or_default();
+        let near = excerpt(&line[line.floor_char_boundary(error.column().saturating_sub(15))..]);
+        let place = if lines_on == 0 {
+            String::new()
+        } else {
+            format!(" on line {}", self.line + lines_on as u64)
+        };
+        self.refusal(format_args!("bad JSON: {}{place}, near `{near}`", json::cause(error)))
     }
 
     fn row(&mut self, each: &mut EachRow<'_>) -> Result<()> {
         if self.peek()?.is_some_and(|first| first != b'{') {
-            return Err(self.refusal("a row must be a JSON object"));
+            let found = excerpt(&self.window[self.at..]);
+            return Err(
+                self.refusal(format_args!("a row must be a JSON object, and here is `{found}`"))
+            );
         }
         let line = self.line;
         let taken = self.value(|rest, _| {
@@ -249,6 +258,10 @@ impl<R: Read> Input<'_, R> {
             "--root {root}: the value that ends here has no {path:?}, only {keys}"
         )))
     }
+}
+
+fn excerpt(text: &str) -> &str {
+    text[..text.floor_char_boundary(30)].split('\n').next().unwrap_or_default()
 }
 
 fn first_value<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<(T, usize)> {

@@ -8,6 +8,7 @@ mod columns;
 mod csv;
 mod json;
 mod mapping;
+mod records;
 mod row;
 mod source;
 mod template;
@@ -19,7 +20,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use self::batch::Batch;
-pub use self::columns::DecimalMark;
+pub use self::columns::{DecimalMark, KeptAsText};
 use self::mapping::Mapper;
 pub use self::mapping::Mapping;
 use self::row::{Row, RowLimit};
@@ -65,6 +66,9 @@ pub struct Imported {
     pub repeated: u64,
     /// How many times had no offset and were taken as UTC.
     pub assumed_utc: u64,
+    /// CSV columns that may have been meant as numbers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept_as_text: Vec<KeptAsText>,
     /// The first few events.
     #[serde(skip)]
     pub sample: Vec<Event>,
@@ -126,7 +130,11 @@ pub(crate) fn run(
             Ok(imported)
         })
     })?;
-    Ok(Imported { assumed_utc: mapper.times.assumed_utc, ..imported })
+    let kept_as_text = table
+        .filter(|_| options.mapping.is_some())
+        .map(|table| table.kept_as_text)
+        .unwrap_or_default();
+    Ok(Imported { assumed_utc: mapper.times.assumed_utc, kept_as_text, ..imported })
 }
 
 fn write(
@@ -144,5 +152,5 @@ fn write(
         rows += events.len() as u64;
     }
     let (events, sample) = (writer.added(), writer.first_added(SAMPLE_EVENTS)?);
-    Ok(Imported { events, repeated: rows - events, sample, assumed_utc: 0 })
+    Ok(Imported { events, repeated: rows - events, sample, ..Imported::default() })
 }

@@ -110,16 +110,20 @@ impl<'a> Text<'a> {
 
     pub fn format(&self) -> Result<Format> {
         let head = self.head()?;
-        if head.contains(&0) {
-            return Err(self.source.refusal(
-                "this is not text; save a spreadsheet as CSV, or pass --encoding utf-16le for unmarked UTF-16",
-            ));
+        if let Some(nul) = memchr::memchr(0, &head) {
+            let cause = "this is not text, for it has a NUL byte; save a spreadsheet as CSV, \
+                         or pass --encoding utf-16le for UTF-16 with no byte-order mark";
+            return Err(self.at(count_lines(&head[..nul]) + 1, Error::input(cause)));
         }
         let mut marks = head.iter().filter(|byte| !byte.is_ascii_whitespace());
         let name = self.source.name.to_ascii_lowercase();
+        let is_named_json = [".json", ".ndjson", ".jsonl"]
+            .iter()
+            .any(|end| name.trim_end_matches(".gz").ends_with(end));
         Ok(match (marks.next(), marks.next()) {
+            _ if is_named_json => Format::Json,
             // A title or a column's name can start with a bracket too.
-            (Some(b'['), Some(b'A'..=b'Z' | b'a'..=b'z')) if !name.contains("json") => Format::Csv,
+            (Some(b'['), Some(b'A'..=b'Z' | b'a'..=b'z')) => Format::Csv,
             (None | Some(b'{' | b'['), _) => Format::Json,
             _ => Format::Csv,
         })
