@@ -16,8 +16,6 @@ use crate::model::{Error, Result};
 pub(crate) const PAGE_BYTES: usize = 8192;
 const WAIT_FOR_WRITER: Duration = Duration::from_secs(30);
 const IDLE_CONNECTIONS: usize = 4;
-const WIDE_CACHE_KIB: i64 = 256 << 10;
-const USUAL_CACHE_KIB: i64 = 2000;
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
 
 /// A kind of file.
@@ -145,7 +143,7 @@ impl Database {
             scope.spawn(|| self.flush_wal_until(ended));
             connection.write(work)
         });
-        _ = connection.pragma_update(None, "cache_size", -USUAL_CACHE_KIB);
+        _ = PageCache::Usual.give_to(&connection);
         written
     }
 
@@ -161,9 +159,21 @@ impl Database {
     }
 }
 
-/// Gives the rest of a bulk transaction a cache that holds an index of a few million random keys.
-pub(crate) fn widen_cache(connection: &Connection) -> Result<()> {
-    Ok(connection.pragma_update(None, "cache_size", -WIDE_CACHE_KIB)?)
+/// How many pages a connection keeps. Memory is taken only as pages are read.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum PageCache {
+    Usual,
+    /// For one long job that works on an index of millions of keys in no order.
+    Wide,
+}
+
+impl PageCache {
+    pub fn give_to(self, connection: &Connection) -> Result<()> {
+        Ok(connection.execute_batch(match self {
+            Self::Usual => "PRAGMA cache_size = -2000",
+            Self::Wide => "PRAGMA cache_size = -196608",
+        })?)
+    }
 }
 
 /// A connection that goes back to its database when dropped.

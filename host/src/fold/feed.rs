@@ -6,12 +6,11 @@ use foldhost_wire as wire;
 use parking_lot::Mutex;
 
 use super::job::Job;
-use crate::log::{Block, Candidates, Cursor, parse_line};
+use crate::log::{Block, Candidates, Cursor};
 use crate::model::Result;
-use crate::results::Stamp;
 
 /// A parcel ends once it holds this much, so that large events make short batches.
-const PARCEL_BYTES: usize = 256 << 10;
+pub(super) const PARCEL_BYTES: usize = 256 << 10;
 
 pub(super) struct Input<'a> {
     pub mark: u64,
@@ -25,7 +24,7 @@ pub(super) struct Parcel<T> {
     /// Every input with a mark in this range is here.
     pub marks: RangeInclusive<u64>,
     pub bytes: usize,
-    content: T,
+    pub content: T,
 }
 
 pub(super) trait Feed: Sync {
@@ -93,60 +92,5 @@ impl Feed for LogFeed<'_> {
 
     fn report(&self, mark: u64) {
         (self.job.progress)(mark);
-    }
-}
-
-/// All the inputs of some keys, in time order. The marks count them from 1.
-///
-/// The keys are interleaved, because events that are close in time tend to share a block.
-pub(super) struct RefoldFeed<'a> {
-    keys: Vec<String>,
-    /// Each input, with the index of its key.
-    inputs: Vec<(Stamp, u32)>,
-    cursor: Mutex<Cursor<'a>>,
-}
-
-impl<'a> RefoldFeed<'a> {
-    pub fn new(job: &Job<'a>, keys: Vec<String>, mut inputs: Vec<(Stamp, u32)>) -> Result<Self> {
-        inputs.sort_unstable();
-        inputs.dedup();
-        Ok(Self { keys, inputs, cursor: Mutex::new(job.log.cursor()?) })
-    }
-
-    pub fn last_mark(&self) -> u64 {
-        self.inputs.len() as u64
-    }
-
-    fn input(&self, mark: u64) -> (u64, &str) {
-        let ((_, position), key) = self.inputs[mark as usize - 1];
-        (position, &self.keys[key as usize])
-    }
-}
-
-impl Feed for RefoldFeed<'_> {
-    /// A line for each mark.
-    type Content = String;
-
-    fn fetch(&self, marks: RangeInclusive<u64>, count: u64) -> Result<Parcel<String>> {
-        let (first, last) = marks.into_inner();
-        self.cursor.lock().at_once(|cursor| {
-            let (mut next, mut lines) = (first, String::new());
-            while next <= last && next - first < count && lines.len() < PARCEL_BYTES {
-                lines.push_str(cursor.line(self.input(next).0)?);
-                lines.push('\n');
-                next += 1;
-            }
-            Ok(Parcel { marks: first..=next - 1, bytes: lines.len(), content: lines })
-        })
-    }
-
-    fn open<'a>(&'a self, parcel: &'a Parcel<String>) -> Result<Vec<Input<'a>>> {
-        let lines = parcel.marks.clone().zip(parcel.content.split('\n'));
-        lines
-            .map(|(mark, line)| {
-                let (position, key) = self.input(mark);
-                Ok(Input { mark, event: parse_line(position, line)?, key: Some(key) })
-            })
-            .collect()
     }
 }

@@ -9,6 +9,7 @@ mod kernel;
 mod lane;
 mod pace;
 mod pass;
+mod refold_feed;
 mod route;
 mod time_order;
 

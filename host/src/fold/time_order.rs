@@ -6,9 +6,10 @@
 //! A failure on the way is not yet a fault, since an event further on may belong before the one that
 //! failed. Only a refold, which sees all of a key's inputs in order, can fault.
 
-use super::feed::{LogFeed, RefoldFeed};
+use super::feed::LogFeed;
 use super::job::{End, Job, Timing};
 use super::kernel;
+use super::refold_feed::RefoldFeed;
 use crate::model::{Fault, Result};
 use crate::results::Draft;
 

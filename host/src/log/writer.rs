@@ -9,7 +9,7 @@ use rusqlite::{Connection, OptionalExtension};
 use super::block::{self, Block, Tail};
 use super::tag_index::Tag;
 use super::{ids, stream_index, tag_index};
-use crate::database;
+use crate::database::PageCache;
 use crate::model::{
     Conflict, Error, Event, Expect, Limit, Limits, NewEvent, Position, Receipt, Result, Revision,
     json, names,
@@ -157,7 +157,7 @@ impl<'a> Writer<'a> {
         if event.given.id.is_some() {
             self.imported_ids += 1;
             if self.imported_ids == IDS_IN_USUAL_CACHE {
-                database::widen_cache(self.connection)?;
+                PageCache::Wide.give_to(self.connection)?;
             }
         }
         if self.earlier(&event)?.is_none() {

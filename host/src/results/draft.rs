@@ -11,7 +11,7 @@ use rusqlite::Connection;
 
 use super::tables::{Change, Stamp, Tables};
 use super::{Build, Results, stored_output};
-use crate::database::Lease;
+use crate::database::{Lease, PageCache};
 use crate::model::{Error, Position, Result};
 
 /// How much of what a projection prints is kept, counted from the end.
@@ -42,8 +42,13 @@ impl Results {
         build: &'a mut Build,
         skips: &'a BTreeSet<u64>,
     ) -> Result<Draft<'a>> {
+        let connection = self.database.connection()?;
+        // A first commit writes in key order, and is quicker for reusing a few pages.
+        if build.position.0 > 0 {
+            PageCache::Wide.give_to(&connection)?;
+        }
         Ok(Draft {
-            connection: Mutex::new(self.database.connection()?),
+            connection: Mutex::new(connection),
             stored: build.tables(),
             build,
             skips,
@@ -181,7 +186,7 @@ impl Draft<'_> {
         })?;
         (self.build.position, self.build.skipped) = (Position(position), skipped);
         self.discard();
-        Ok(())
+        PageCache::Wide.give_to(self.connection.get_mut())
     }
 
     /// Saves what a fold printed on its way to a fault.
@@ -211,6 +216,7 @@ impl Draft<'_> {
 impl Drop for Draft<'_> {
     fn drop(&mut self) {
         self.discard();
+        _ = PageCache::Usual.give_to(self.connection.get_mut());
     }
 }
 
