@@ -1,6 +1,6 @@
 //! CSV as people save it reads like a clean file, or the error names the cause.
 
-use foldhost::{DecimalMark, Import, Result};
+use foldhost::{Csv, DecimalMark, Import, Result};
 
 use crate::support::{Fixture, assert_says, mapped};
 
@@ -18,6 +18,10 @@ fn by_id() -> Import {
     mapped("s-{ID}", "T", None)
 }
 
+fn told(csv: Csv) -> Import {
+    Import { csv, ..by_id() }
+}
+
 #[test]
 fn every_way_of_saving_gives_the_same_events() {
     let expected = [
@@ -32,6 +36,7 @@ fn every_way_of_saving_gives_the_same_events() {
         clean.replace('\n', "\r"),
         format!("[Report]\nMade on,2024-01-01\n\n{}\n,,\n", clean.replace("\n2", "\n\n , ,\n2")),
         clean.replace("\n2", "\n\u{feff}id,note,price\n2"),
+        clean.replace("\n2", "\n\u{feff}\"id\",\"note\",\"price\"\n2"),
         clean.replace("id,note", " id , note").replace("2,,3", " 2 , , 3"),
         "id,note,price,,\n1,\"a, \"\"b\"\"\né\",12.50,,\n2,,3\n".into(),
         "sep=;\nid;note;price\n1;\"a, \"\"b\"\"\né\";12,50\n2;;3\n".into(),
@@ -80,10 +85,14 @@ fn a_number_that_could_be_thousands_is_refused_until_it_is_settled() {
     let doubtful = "id;x\n1;5\n2;1.234\n";
     assert_says(read(doubtful, &by_id()).unwrap_err(), &["line 3", "1.234", "--decimal-mark"]);
     let last = |text, decimal_mark| {
-        read(text, &Import { decimal_mark, ..by_id() }).unwrap().pop().unwrap()
+        read(text, &told(Csv { decimal_mark, ..Csv::default() })).unwrap().pop().unwrap()
     };
     assert_eq!(last(doubtful, Some(DecimalMark::Point)), r#"s-2 {"id":2,"x":1.234}"#);
-    assert_eq!(last(doubtful, Some(DecimalMark::Comma)), r#"s-2 {"id":2,"x":"1.234"}"#);
+    assert_eq!(last(doubtful, Some(DecimalMark::Comma)), r#"s-2 {"id":2,"x":1234}"#);
+    assert_eq!(
+        last("id,x\n2,\"-1,234,567.50\"", Some(DecimalMark::Point)),
+        r#"s-2 {"id":2,"x":-1234567.50}"#
+    );
     assert_eq!(last("id;x\n1;0.5\n2;1.234\n", None), r#"s-2 {"id":2,"x":1.234}"#);
     assert_says(read("id\tx\n1\t1,234\n", &by_id()).unwrap_err(), &["line 2", "--decimal-mark"]);
 }
@@ -94,9 +103,11 @@ fn a_broken_file_is_told_by_line_and_cause() {
     let cases = [
         (
             "id,x\r\n1,\"a\r\nb\"\r\n\r\n2,b,c\r\n",
-            "line 5: this row has 3 cells, and the header has 2",
+            "line 5: the header has 2 cells, and this row has 3",
         ),
-        ("id,x\n1,a\n2\n", "line 3: this row has 1 cells"),
+        ("id,x\n1,a\n2\n", "line 3: the header has 2 cells, and this row has 1"),
+        ("id,x,\n1,5,\n2,1,234\n", "line 3: the header has 2 cells"),
+        ("Grouped by:,id\n\nid,x\n1,5\n", "line 1: this or line 3 could be the header"),
         ("id,x\n1,a\n2,\"open\n3,c\n", "line 3: a quote that opens here is never closed"),
         ("id,x\n1,\"open\n2,\"b\"\n", "line 2: text follows a closing quote"),
         ("id\tx\n1\t5\" disk\n2\t\"Big\" box\n", "line 3: text follows a closing quote"),
@@ -135,10 +146,43 @@ fn spaces_are_layout_only_if_the_header_has_them_too() {
 }
 
 #[test]
-fn the_summary_names_columns_that_may_have_been_meant_as_numbers() {
-    let text = "id,name,price,stock\n1,Tea,\"1,234.50\",5\n2,Mug,3,n/a\n";
-    let kept = Fixture::new().import_text(text, &by_id()).unwrap().kept_as_text;
-    let kept: Vec<_> =
-        kept.iter().map(|it| (it.column.as_str(), it.cell.as_str(), it.line)).collect();
-    assert_eq!(kept, [("price", "1,234.50", 2), ("stock", "n/a", 3)]);
+fn the_summary_says_what_was_assumed() {
+    let notes = |text| Fixture::new().import_text(text, &by_id()).unwrap().notes.join("\n");
+    let text = "Title\nid,name,price,stock,size\n1,Tea,\"1,234.50\",n/a,\"1,5\"\n2,Mug,3,5,2\n";
+    let said = notes(text);
+    assert_says(
+        &said,
+        &["line 2 as the header", r#""1,234.50" on line 3"#, r#""n/a" on line 3"#, r#""1,5" on"#],
+    );
+    assert_eq!(said.lines().count(), 4);
+    assert_says(notes("id;x\n1;1,234\n"), &["Took 1,234", "as a decimal"]);
+    assert_eq!(notes("id,name\n1,Tea\n"), "");
+}
+
+#[test]
+fn a_comma_inside_names_and_numbers_is_not_taken_for_the_delimiter() {
+    let events = read("id;Price, EUR\n1;5,50\n", &mapped("s", "T", None));
+    assert_eq!(events.unwrap(), [r#"s {"id":1,"Price, EUR":5.50}"#]);
+}
+
+#[test]
+fn options_overrule_every_guess() {
+    let csv = Csv {
+        delimiter: Some(':'),
+        header_line: Some(2),
+        literal_quotes: true,
+        decimal_mark: None,
+        text_columns: vec!["ID".into()],
+    };
+    let events = read("id:7\nid:x\n1:\"Big\" box\n", &told(csv));
+    assert_eq!(events.unwrap(), [r#"s-1 {"id":"1","x":"\"Big\" box"}"#]);
+}
+
+#[test]
+fn bytes_that_the_named_encoding_lacks_are_refused() {
+    let japanese = Import { encoding: Some("shift_jis".into()), ..by_id() };
+    assert_says(read(b"id,x\n1,a\n2,caf\xe9 x\n", &japanese).unwrap_err(), &["line 3", "encoding"]);
+    let units = "\u{feff}id,x\n1,".encode_utf16().chain([0xd800, 0x61]);
+    let lone_surrogate: Vec<_> = units.flat_map(u16::to_le_bytes).collect();
+    assert_says(read(lone_surrogate, &by_id()).unwrap_err(), &["line 2", "encoding"]);
 }

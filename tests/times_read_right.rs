@@ -17,6 +17,7 @@ fn year_first_and_epoch_spellings_need_no_option() {
                 "2013-04-03 10:05-05",
                 "2013/04/03 15:05",
                 "2013.4.3 3:05 PM",
+                "2013/4/3 3:05\u{202f}PM",
                 "2013-04-03 15:05:00 UTC",
                 "20130403T150500Z",
                 "20130403150500",
@@ -59,6 +60,8 @@ fn what_could_mean_two_moments_or_none_is_refused() {
         "2013-04-03 15:05 CST",
         "2013-04-03 13:05 PM",
         "2013-04-03 25:00",
+        "2013-04-03 15-05",
+        "635005983000000000",
         "soon",
         "",
         "9999999999999999999999",
@@ -68,11 +71,12 @@ fn what_could_mean_two_moments_or_none_is_refused() {
     }
 }
 
-fn imported(time: &str, zone: Option<&str>, format: Option<&str>) -> Result<(String, u64)> {
+fn imported(time: &str, zone: Option<&str>, format: Option<&str>) -> Result<(String, usize)> {
     let (timezone, time_format) = (zone.map(Into::into), format.map(Into::into));
     let options = Import { timezone, time_format, ..mapped("s", "T", Some("{at}")) };
     let imported = Fixture::new().import_text(format!("at,x\n{time},1\n"), &options)?;
-    Ok((imported.sample[0].time.to_string(), imported.assumed_utc))
+    let assumed_utc = imported.notes.iter().filter(|note| note.contains("as UTC")).count();
+    Ok((imported.sample[0].time.to_string(), assumed_utc))
 }
 
 #[test]
@@ -85,6 +89,8 @@ fn options_settle_zones_and_formats() {
         ("2013-07-01 12:00Z", amsterdam, None, "2013-07-01T12:00:00Z", 0),
         ("03/04/2013", None, Some("%d/%m/%Y"), "2013-04-03T00:00:00Z", 1),
         ("03/04/2013 1:30 PM", amsterdam, Some("%m/%d/%Y %I:%M %p"), "2013-03-04T12:30:00Z", 0),
+        ("3.4.2013 12:00Z", amsterdam, Some("%d.%m.%Y %H:%MZ"), "2013-04-03T12:00:00Z", 0),
+        ("2018-11-04", Some("America/Sao_Paulo"), None, "2018-11-04T03:00:00Z", 0),
         ("1500", amsterdam, Some("milliseconds"), "1970-01-01T00:00:01.5Z", 0),
     ];
     for (time, zone, format, moment, assumed_utc) in cases {
@@ -95,6 +101,7 @@ fn options_settle_zones_and_formats() {
         &["line 2", "came twice"],
     );
     assert_says(imported("2013-03-31 02:30", amsterdam, None).unwrap_err(), &["line 2", "skipped"]);
+    assert_says(imported("4/3/13", None, Some("%d/%m/%Y")).unwrap_err(), &["%y"]);
     assert_says(imported("2013-07-01", Some("UTC+2"), None).unwrap_err(), &["no time zone"]);
     assert_says(imported("2013-07-01", None, Some("%d/%m/%Y")).unwrap_err(), &["does not match"]);
 }

@@ -31,7 +31,7 @@ mod results;
 mod slots;
 mod store;
 
-pub use import::{DecimalMark, Import, Imported, KeptAsText, Mapping, parse_time};
+pub use import::{Csv, DecimalMark, Import, Imported, Mapping, parse_time};
 pub use jiff::Timestamp;
 pub use log::{Events, Read, Stream};
 pub use model::{

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use foldhost::{DecimalMark, KeptAsText, Mapping, Store};
+use foldhost::{Csv, DecimalMark, Mapping, Store};
 
 use super::events::print_event;
 use super::output::{Output, counted};
@@ -44,52 +44,56 @@ pub struct Import {
     /// The encoding, unless it is UTF-8 or UTF-16 with a byte-order mark
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
-    /// point or comma: settles whether 1.234 or 1,234 is a decimal in CSV
-    #[arg(long, value_name = "MARK")]
-    decimal_mark: Option<DecimalMark>,
     /// Check the whole file and show its first events, but write nothing
     #[arg(long)]
     dry_run: bool,
     /// Import a file that has been imported before
     #[arg(long)]
     again: bool,
+    /// What stands between cells: one character, or tab [default: found out]
+    #[arg(long, value_name = "CHAR", value_parser = delimiter, help_heading = "CSV")]
+    delimiter: Option<char>,
+    /// The line of the header [default: the first that holds the templates' columns]
+    #[arg(long, value_name = "N", help_heading = "CSV")]
+    header_line: Option<u64>,
+    /// Take quotes as characters like any other
+    #[arg(long, help_heading = "CSV")]
+    literal_quotes: bool,
+    /// point or comma; the other then separates thousands [default: found out]
+    #[arg(long, value_name = "MARK", help_heading = "CSV")]
+    decimal_mark: Option<DecimalMark>,
+    /// Keep this column as text, though it holds only numbers; may be repeated
+    #[arg(long, value_name = "COLUMN", help_heading = "CSV")]
+    text: Vec<String>,
 }
 
 impl Import {
     pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
-        let Self {
-            file,
-            stream,
-            kind,
-            time,
-            id,
-            root,
-            timezone,
-            time_format,
-            encoding,
-            decimal_mark,
-            dry_run,
-            again,
-        } = self;
-        let mapping = stream.zip(kind).map(|(stream, kind)| Mapping { stream, kind, time, id });
+        let Self { file, stream, kind, time, id, .. } = self;
         let options = foldhost::Import {
-            mapping,
-            root,
-            timezone,
-            time_format,
-            encoding,
-            decimal_mark,
-            dry_run,
-            again,
+            mapping: stream.zip(kind).map(|(stream, kind)| Mapping { stream, kind, time, id }),
+            root: self.root,
+            timezone: self.timezone,
+            time_format: self.time_format,
+            encoding: self.encoding,
+            csv: Csv {
+                delimiter: self.delimiter,
+                header_line: self.header_line,
+                literal_quotes: self.literal_quotes,
+                decimal_mark: self.decimal_mark,
+                text_columns: self.text,
+            },
+            dry_run: self.dry_run,
+            again: self.again,
         };
         let imported = match file.to_str() {
             Some("-") => store.import_from("standard input", std::io::stdin().lock(), &options)?,
             _ => store.import(&file, &options)?,
         };
-        if dry_run && !out.json {
+        if options.dry_run && !out.json {
             imported.sample.iter().try_for_each(|event| print_event(event, out))?;
         }
-        let verb = if dry_run { "Would import" } else { "Imported" };
+        let verb = if options.dry_run { "Would import" } else { "Imported" };
         out.report(&imported, format_args!("{verb} {}.", counted(imported.events, "event")))?;
         if imported.repeated > 0 {
             out.say(format_args!(
@@ -97,17 +101,10 @@ impl Import {
                 counted(imported.repeated, "row")
             ))?;
         }
-        if imported.assumed_utc > 0 {
-            let times = counted(imported.assumed_utc, "time");
-            out.say(format_args!(
-                "Took {times} with no offset as UTC; --timezone names another zone."
-            ))?;
-        }
-        for KeptAsText { column, cell, line, .. } in &imported.kept_as_text {
-            out.say(format_args!(
-                "Column {column:?} is text, not numbers, because of {cell:?} on line {line}."
-            ))?;
-        }
-        Ok(())
+        imported.notes.iter().try_for_each(|note| out.say(note))
     }
+}
+
+fn delimiter(text: &str) -> Result<char> {
+    Ok(if matches!(text, "tab" | "\\t") { '\t' } else { text.parse()? })
 }

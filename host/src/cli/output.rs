@@ -20,6 +20,8 @@ pub struct Output {
     stdout: BufWriter<StdoutLock<'static>>,
     rows: Vec<Vec<String>>,
     has_header: bool,
+    /// A terminal's. Rows are cut to it.
+    width: Option<usize>,
     bar: ProgressBar,
 }
 
@@ -28,8 +30,9 @@ impl Output {
         let bar = if json { ProgressBar::hidden() } else { ProgressBar::no_length() };
         let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed}");
         bar.set_style(style.expect("a valid template"));
+        let width = console::Term::stdout().size_checked().map(|(_, columns)| columns.into());
         let stdout = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-        Self { json, stdout, rows: Vec::new(), has_header: false, bar }
+        Self { json, stdout, rows: Vec::new(), has_header: false, width, bar }
     }
 
     /// Draws on standard error, if that is a terminal.
@@ -109,7 +112,11 @@ impl Output {
         table.load_style(presets::NOTHING).add_rows(self.rows.drain(..));
         table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
         for (line, last) in table.lines().zip(last_cells) {
-            writeln!(self.stdout, "{line}{last}")?;
+            let line = line + &last;
+            let cut = self
+                .width
+                .map_or(Cow::from(&line), |width| console::truncate_str(&line, width, "…"));
+            writeln!(self.stdout, "{cut}")?;
         }
         Ok(())
     }

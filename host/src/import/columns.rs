@@ -1,8 +1,9 @@
 //! Decides whether a CSV column is numbers, booleans or text. Whatever would lose something stays text.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 
-use serde::Serialize;
+use csv::StringRecord;
 
 use crate::model::{Error, Result};
 
@@ -28,7 +29,7 @@ impl FromStr for DecimalMark {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Kind {
+enum Kind {
     #[default]
     Empty,
     Boolean,
@@ -89,122 +90,162 @@ impl Kind {
             _ => Self::Text,
         }
     }
+}
 
-    /// Appends a cell of a column of this kind as JSON.
-    pub fn write(self, cell: &str, json: &mut Vec<u8>) -> Result<()> {
-        let trimmed = cell.trim();
-        match self {
-            _ if trimmed.is_empty() => json.extend_from_slice(b"null"),
-            Self::Text => serde_json::to_writer(json, cell).expect("memory takes any write"),
-            _ if self.with(Self::of(trimmed)) != self => {
-                return Err(Error::input("the file changed while it was read"));
+/// A cell and its line.
+type Sighting = Option<(String, u64)>;
+
+fn remember(sighting: &mut Sighting, cell: &str, line: u64) {
+    sighting.get_or_insert_with(|| (cell[..cell.floor_char_boundary(60)].into(), line));
+}
+
+/// What a column's cells have shown so far.
+#[derive(Clone, Debug, Default)]
+struct Column {
+    kind: Kind,
+    /// Some cell is a number, or looks like one.
+    has_numbers: bool,
+    /// The cell that made it text.
+    odd: Sighting,
+    first_decimal: Sighting,
+    /// Some decimal cannot be read as thousands, as `1.5` and `0.125` cannot and `1.234` can.
+    is_sure: bool,
+}
+
+pub(super) struct Columns {
+    columns: Vec<Column>,
+    given_mark: Option<DecimalMark>,
+}
+
+impl Columns {
+    pub fn new(count: usize, given_mark: Option<DecimalMark>) -> Self {
+        Self { columns: vec![Column::default(); count], given_mark }
+    }
+
+    pub fn keep_as_text(&mut self, column: usize) {
+        self.columns[column].kind = Kind::Text;
+    }
+
+    pub fn is_empty(&self, column: usize) -> bool {
+        self.columns[column].kind == Kind::Empty
+    }
+
+    pub fn see(&mut self, record: &StringRecord, line: u64) {
+        for (column, cell) in self.columns.iter_mut().zip(record) {
+            if column.kind == Kind::Text && (column.has_numbers || column.odd.is_none()) {
+                continue;
             }
-            _ => json.extend(trimmed.bytes().map(|byte| match byte {
-                b',' => b'.',
-                _ if self == Self::Boolean => byte.to_ascii_lowercase(),
-                _ => byte,
-            })),
+            let cell = cell.trim();
+            let kind = Kind::of(&ungrouped(cell, self.given_mark));
+            column.kind = column.kind.with(kind);
+            column.has_numbers |=
+                matches!(kind, Kind::Integer | Kind::Decimal(_)) || looks_like_number(cell);
+            if column.kind == Kind::Text {
+                remember(&mut column.odd, cell, line);
+            } else if let Kind::Decimal(_) = kind {
+                remember(&mut column.first_decimal, cell, line);
+                column.is_sure |= !is_grouped(cell.trim_start_matches('-'), &['.', ',']);
+            }
+        }
+    }
+
+    /// Decides what marks decimals, once every row has been seen. Returns what the user should know.
+    pub fn settle(&mut self, names: &[String], delimiter: u8) -> Result<Vec<String>, (u64, Error)> {
+        use DecimalMark::{Comma, Point};
+        let shown = |mark| {
+            self.columns.iter().any(|column| column.kind == Kind::Decimal(mark) && column.is_sure)
+        };
+        let likely = match (shown(Point), shown(Comma)) {
+            (true, true) => None,
+            (false, false) if delimiter == b';' => Some(Comma),
+            (_, false) => Some(Point),
+            (false, true) => Some(Comma),
+        };
+        // In a comma-separated file, a quoted "1,5" is as likely a list as a number.
+        let settled = self.given_mark.or((delimiter == b',').then_some(Point));
+        let mut notes = Vec::new();
+        for (column, name) in self.columns.iter_mut().zip(names) {
+            if let (Kind::Decimal(mark), Some((cell, line))) = (column.kind, &column.first_decimal)
+            {
+                let advice = "--decimal-mark point or --decimal-mark comma settles it";
+                match settled {
+                    Some(settled) if mark != settled => {
+                        (column.kind, column.odd) = (Kind::Text, column.first_decimal.take())
+                    }
+                    None if !column.is_sure && likely == Some(mark) => {
+                        notes.push(format!("Took {cell} in column {name:?} as a decimal, not as thousands; {advice}."));
+                    }
+                    None if !column.is_sure => {
+                        let cause = format!(
+                            "{cell} in column {name:?} could be a decimal or thousands; {advice}"
+                        );
+                        return Err((*line, Error::Input(cause)));
+                    }
+                    _ => {}
+                }
+            }
+            if let Some((cell, line)) = column.odd.as_ref().filter(|_| column.has_numbers) {
+                let advice = if cell.contains(['.', ',']) && self.given_mark.is_none() {
+                    "; --decimal-mark may change that"
+                } else {
+                    ""
+                };
+                notes.push(format!("Column {name:?} is text, not numbers, because of {cell:?} on line {line}{advice}."));
+            }
+        }
+        Ok(notes)
+    }
+
+    /// Appends a cell of a column as JSON.
+    pub fn write(&self, column: usize, cell: &str, json: &mut Vec<u8>) -> Result<()> {
+        match (self.columns[column].kind, cell.trim()) {
+            (_, "") => json.extend_from_slice(b"null"),
+            (Kind::Text, _) => serde_json::to_writer(json, cell).expect("memory takes any write"),
+            (kind, cell) => {
+                let cell = ungrouped(cell, self.given_mark);
+                if kind.with(Kind::of(&cell)) != kind {
+                    return Err(Error::input("the file changed while it was read"));
+                }
+                json.extend(cell.bytes().map(|byte| match byte {
+                    b',' => b'.',
+                    _ if kind == Kind::Boolean => byte.to_ascii_lowercase(),
+                    _ => byte,
+                }));
+            }
         }
         Ok(())
     }
 }
 
-/// What a column's cells have shown so far.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Survey {
-    kind: Kind,
-    /// Some decimal cannot be read as thousands, as `1.5` and `0.125` cannot.
-    is_sure: bool,
-    /// The first that can, as `1.234`, with its line.
-    doubtful: Option<(String, u64)>,
-    /// The cell that made text of what looked like numbers, with its line.
-    odd: Option<(String, u64)>,
+/// Whether digits are in groups of three, as thousands are written.
+fn is_grouped(digits: &str, separators: &[char]) -> bool {
+    let mut groups = digits.split(separators);
+    let is_group = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
+    groups.next().is_some_and(|first| {
+        (1..=3).contains(&first.len()) && !first.starts_with('0') && is_group(first)
+    }) && groups.all(|group| group.len() == 3 && is_group(group))
 }
 
-impl Survey {
-    pub fn see(&mut self, cell: &str, line: u64) {
-        if self.kind == Kind::Text {
-            return;
-        }
-        let cell = cell.trim();
-        let kind = Kind::of(cell);
-        let was_numbers = matches!(self.kind, Kind::Integer | Kind::Decimal(_));
-        self.kind = self.kind.with(kind);
-        if self.kind == Kind::Text && (was_numbers || is_formatted_number(cell)) {
-            self.odd = Some((cell[..cell.floor_char_boundary(60)].into(), line));
-        }
-        if let (Kind::Decimal(_), Some((whole, fraction))) =
-            (kind, cell.trim_start_matches('-').split_once(['.', ',']))
-        {
-            if whole.len() <= 3
-                && whole != "0"
-                && fraction.len() == 3
-                && !fraction.contains(['e', 'E'])
-            {
-                self.doubtful.get_or_insert_with(|| (cell.into(), line));
-            } else {
-                self.is_sure = true;
-            }
-        }
-    }
-
-    pub fn kept_as_text(self, column: &str) -> Option<KeptAsText> {
-        self.odd.map(|(cell, line)| KeptAsText { column: column.into(), cell, line })
+/// A number without what separates its thousands, which is known only once the decimal mark is given.
+fn ungrouped(cell: &str, mark: Option<DecimalMark>) -> Cow<'_, str> {
+    let (mark, other) = match mark {
+        Some(DecimalMark::Point) => ('.', ','),
+        Some(DecimalMark::Comma) => (',', '.'),
+        None => return cell.into(),
+    };
+    let separators = [other, ' ', '\u{a0}', '\u{202f}', '\''];
+    let (whole, fraction) = cell.split_at(cell.find(mark).unwrap_or(cell.len()));
+    match whole.contains(separators) && is_grouped(whole.trim_start_matches('-'), &separators) {
+        true => (whole.replace(separators, "") + fraction).into(),
+        false => cell.into(),
     }
 }
 
 /// As a spreadsheet shows one: `1,234.50`, `$5`, `(7)`, `12%`.
-fn is_formatted_number(cell: &str) -> bool {
+fn looks_like_number(cell: &str) -> bool {
     let digits = cell.trim_matches(['-', '−', '(', ')', '$', '€', '£', '¥', '%', ' ', '\u{a0}']);
-    digits.contains(char::is_numeric)
+    digits.starts_with(char::is_numeric)
         && digits
             .chars()
             .all(|next| next.is_numeric() || next.is_whitespace() || ".,'".contains(next))
-}
-
-/// A CSV column that looks like numbers, but stays text because of a cell that is no plain number.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct KeptAsText {
-    /// The column's name.
-    pub column: String,
-    /// The first such cell.
-    pub cell: String,
-    /// Its line.
-    pub line: u64,
-}
-
-/// A number that could be read two ways.
-pub(super) struct Doubt {
-    pub column: usize,
-    pub cell: String,
-    pub line: u64,
-}
-
-pub(super) fn kinds(
-    surveys: &[Survey],
-    delimiter: u8,
-    given: Option<DecimalMark>,
-) -> Result<Vec<Kind>, Doubt> {
-    use DecimalMark::{Comma, Point};
-    let shown =
-        |mark| surveys.iter().any(|survey| survey.kind == Kind::Decimal(mark) && survey.is_sure);
-    // In a comma-separated file, a quoted "1,5" is as likely a list as a number.
-    let given = given.or((delimiter == b',').then_some(Point));
-    let likely = match (shown(Point), shown(Comma)) {
-        (true, true) => None,
-        (false, false) if delimiter == b';' => Some(Comma),
-        (_, false) => Some(Point),
-        (false, true) => Some(Comma),
-    };
-    let kind = |(column, survey): (usize, &Survey)| match (survey.kind, given, &survey.doubtful) {
-        (Kind::Decimal(mark), Some(given), _) if mark != given => Ok(Kind::Text),
-        (Kind::Decimal(mark), None, Some((cell, line)))
-            if !survey.is_sure && likely != Some(mark) =>
-        {
-            Err(Doubt { column, cell: cell.clone(), line: *line })
-        }
-        (kind, ..) => Ok(kind),
-    };
-    surveys.iter().enumerate().map(kind).collect()
 }

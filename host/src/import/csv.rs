@@ -4,14 +4,28 @@ use std::borrow::Cow;
 
 use csv::StringRecord;
 
-use super::columns::{self, DecimalMark, KeptAsText, Kind, Survey};
-use super::mapping::Columns;
+use super::columns::{Columns, DecimalMark};
+use super::header::{Given, Header};
+use super::mapping::Needs;
 use super::records;
-use super::row::{EachRow, Row, RowLimit, listed};
-use super::source::{NOT_UTF8, Text, count_lines};
+use super::row::{EachRow, Row, RowLimit};
+use super::source::Text;
 use crate::model::{Error, Result, json};
 
-const DELIMITERS: [u8; 3] = [b',', b';', b'\t'];
+/// Settles what is otherwise found out from a CSV file itself.
+#[derive(Clone, Debug, Default)]
+pub struct Csv {
+    /// What stands between cells.
+    pub delimiter: Option<char>,
+    /// The line of the header, from 1.
+    pub header_line: Option<u64>,
+    /// Quotes are characters like any other.
+    pub literal_quotes: bool,
+    /// What stands before a number's fraction. The other mark then separates thousands.
+    pub decimal_mark: Option<DecimalMark>,
+    /// Columns that stay text, whatever they hold.
+    pub text_columns: Vec<String>,
+}
 
 pub(super) struct Table<'a> {
     text: &'a Text<'a>,
@@ -19,118 +33,86 @@ pub(super) struct Table<'a> {
     header: Header,
     /// The names that the mapping uses, each with its column.
     wanted: Vec<(String, usize)>,
-    kinds: Vec<Kind>,
-    pub kept_as_text: Vec<KeptAsText>,
-}
-
-struct Header {
-    delimiter: u8,
-    line: u64,
-    names: Vec<String>,
-    /// A space follows every delimiter, so it is layout and not part of the cells.
-    is_padded: bool,
-}
-
-impl Header {
-    /// The first row that holds the `required` columns, under the delimiter that gives it the most.
-    fn find(text: &Text<'_>, required: &[&str]) -> Result<Self> {
-        let head = text.head()?;
-        let score = |header: &Self| {
-            let found = required.iter().filter(|name| header.column(name).is_some()).count();
-            let filled = header.names.iter().filter(|name| !name.is_empty()).count();
-            // With no names to look for, a row of one cell is taken for a title if any row has more.
-            (found, if required.is_empty() { filled.min(2) } else { filled.min(1) })
-        };
-        let mut best: Option<Self> = None;
-        for delimiter in DELIMITERS {
-            let mut reader = records::parser(delimiter, head.as_slice());
-            for record in reader.byte_records().map_while(Result::ok).take(1000) {
-                let names =
-                    record.iter().map(|name| String::from_utf8_lossy(name).trim().into()).collect();
-                let start = record.position().map_or(0, |position| position.byte() as usize);
-                let blank = head[start..].iter().take_while(|&&byte| byte == b'\n').count();
-                let header = Self {
-                    delimiter,
-                    is_padded: record.len() > 1
-                        && record.iter().skip(1).all(|name| name.starts_with(b" ")),
-                    line: count_lines(&head[..start + blank]) + 1,
-                    names,
-                };
-                let rank = |header: &Self| {
-                    (score(header), std::cmp::Reverse(header.line), header.names.len())
-                };
-                if best.as_ref().is_none_or(|best| rank(&header) > rank(best)) {
-                    best = Some(header);
-                }
-            }
-        }
-        let header = best.ok_or_else(|| text.source.refusal("it has no header row"))?;
-        let Some(missing) = required.iter().find(|name| header.column(name).is_none()) else {
-            return Ok(header);
-        };
-        let names = header.names.iter().map(String::as_str).filter(|name| !name.is_empty());
-        let cause = match header.names.iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER))
-        {
-            true => NOT_UTF8.into(),
-            false => {
-                format!("no header has the column {missing:?}; this row has {}", listed(names))
-            }
-        };
-        Err(text.at(header.line, Error::Input(cause)))
-    }
-
-    fn column(&self, name: &str) -> Option<usize> {
-        let lower = name.to_lowercase();
-        let names = || self.names.iter();
-        names()
-            .position(|own| own == name)
-            .or_else(|| names().position(|own| own.to_lowercase() == lower))
-    }
+    columns: Columns,
+    /// What was assumed, for the summary.
+    pub notes: Vec<String>,
 }
 
 impl<'a> Table<'a> {
     pub fn survey(
         text: &'a Text<'a>,
-        columns: &Columns<'_>,
-        mark: Option<DecimalMark>,
+        needs: &Needs<'_>,
+        options: &Csv,
         limit: &'a RowLimit<'a>,
     ) -> Result<Self> {
-        let header =
-            Header::find(text, &columns.required).map_err(|error| columns.advise(error))?;
-        let wanted = (columns.required.iter().chain(&columns.optional))
+        let ascii = |letter: char| {
+            u8::try_from(letter)
+                .ok()
+                .filter(u8::is_ascii)
+                .ok_or_else(|| Error::input("--delimiter must be an ASCII character"))
+        };
+        let given = Given {
+            delimiter: options.delimiter.map(ascii).transpose()?,
+            line: options.header_line,
+            has_quotes: !options.literal_quotes,
+        };
+        let required: Vec<_> = needs
+            .required
+            .iter()
+            .copied()
+            .chain(options.text_columns.iter().map(String::as_str))
+            .collect();
+        let mut header =
+            Header::find(text, &required, &given).map_err(|error| needs.advise(error))?;
+        // Spreadsheets leave nameless, empty columns at the end, and pandas a nameless index at the start.
+        header.names.truncate(
+            header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1),
+        );
+        let mut seen = foldhash::HashSet::default();
+        if let Some(twice) =
+            header.names.iter().find(|name| !name.is_empty() && !seen.insert(*name))
+        {
+            return Err(
+                text.at(header.line, Error::Input(format!("two columns are called {twice:?}")))
+            );
+        }
+        let wanted = (needs.required.iter().chain(&needs.optional))
             .filter_map(|&name| Some((name.to_owned(), header.column(name)?)))
             .collect();
+        let mut columns = Columns::new(header.names.len(), options.decimal_mark);
+        options
+            .text_columns
+            .iter()
+            .filter_map(|name| header.column(name))
+            .for_each(|column| columns.keep_as_text(column));
+
         let mut table =
-            Self { text, limit, header, wanted, kinds: Vec::new(), kept_as_text: Vec::new() };
-        let mut surveys = vec![Survey::default(); table.header.names.len()];
+            Self { text, limit, header, wanted, columns: Columns::new(0, None), notes: Vec::new() };
         table.records(|record, line| {
-            surveys.iter_mut().zip(record).for_each(|(survey, cell)| survey.see(cell, line));
+            columns.see(record, line);
             Ok(())
         })?;
-        let names = &mut table.header.names;
-        table.kinds = columns::kinds(&surveys, table.header.delimiter, mark).map_err(|doubt| {
-            let (name, cell) = (&names[doubt.column], doubt.cell);
-            let cause = format!(
-                "{cell} in column {name:?} could be a decimal or a number of thousands; \
-                 settle it with --decimal-mark point or --decimal-mark comma"
-            );
-            text.at(doubt.line, Error::Input(cause))
-        })?;
-        // Spreadsheets leave nameless, empty columns behind, and pandas a nameless index.
-        for (index, name) in names.iter_mut().enumerate() {
-            if name.is_empty() && table.kinds[index] != Kind::Empty {
-                *name = format!("column_{}", index + 1);
+        let Header { names, line, dialect, .. } = &mut table.header;
+        for index in 0..names.len() {
+            if names[index].is_empty() && !columns.is_empty(index) {
+                names[index] = format!("column_{}", index + 1);
+                while names.iter().filter(|name| **name == names[index]).count() > 1 {
+                    names[index].push('_');
+                }
             }
         }
-        let mut seen = foldhash::HashSet::default();
-        if let Some(twice) = names.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
-            return Err(text
-                .at(table.header.line, Error::Input(format!("two columns are called {twice:?}"))));
+        if given.line.is_none() && (*line > 1 || required.is_empty()) {
+            table
+                .notes
+                .push(format!("Took line {line} as the header; --header-line names another."));
         }
-        let reasons = surveys.into_iter().zip(&table.header.names);
-        table.kept_as_text =
-            reasons.filter_map(|(survey, name)| survey.kept_as_text(name)).collect();
-        Ok(table)
+        if needs.is_mapped {
+            let notes = columns
+                .settle(names, dialect.delimiter)
+                .map_err(|(line, cause)| text.at(line, cause))?;
+            table.notes.extend(notes);
+        }
+        Ok(Self { columns, ..table })
     }
 
     /// Calls `each` with every record below the header that is not empty, and its line.
@@ -138,7 +120,7 @@ impl<'a> Table<'a> {
         let mut header = None;
         records::read(
             self.text,
-            self.header.delimiter,
+            self.header.dialect,
             self.header.line,
             self.limit,
             |record, line| {
@@ -157,14 +139,10 @@ impl<'a> Table<'a> {
     }
 
     fn check_width(&self, record: &StringRecord) -> Result<()> {
-        let names = &self.header.names;
-        let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        if record.len() < named
-            || record.iter().skip(names.len()).any(|cell| !cell.trim().is_empty())
-        {
-            let (cells, columns) = (record.len(), names.len());
+        let (cells, columns) = (record.len(), self.header.names.len());
+        if cells < columns || record.iter().skip(columns).any(|cell| !cell.trim().is_empty()) {
             return Err(Error::Input(format!(
-                "this row has {cells} cells, and the header has {columns}"
+                "the header has {columns} cells, and this row has {cells}"
             )));
         }
         Ok(())
@@ -181,8 +159,11 @@ impl<'a> Table<'a> {
                 whole.extend_from_slice(key.as_bytes());
                 whole.push(b':');
                 let cell = record.get(index).unwrap_or_default();
-                self.kinds[index]
-                    .write(if self.header.is_padded { cell.trim() } else { cell }, &mut whole)?;
+                self.columns.write(
+                    index,
+                    if self.header.is_padded { cell.trim() } else { cell },
+                    &mut whole,
+                )?;
             }
             whole.extend_from_slice(if whole.is_empty() { b"{}" } else { b"}" });
             let whole = str::from_utf8(&whole).expect("made of text");
@@ -192,7 +173,11 @@ impl<'a> Table<'a> {
 }
 
 fn is_same_header(header: &StringRecord, record: &StringRecord) -> bool {
-    header.len() > 1 && record.iter().map(|cell| cell.trim_start_matches('\u{feff}')).eq(header)
+    // After a byte-order mark, the parser takes a quote for part of the cell.
+    let cells = record
+        .iter()
+        .map(|cell| cell.strip_prefix('\u{feff}').map_or(cell, |cell| cell.trim_matches('"')));
+    header.len() > 1 && cells.eq(header)
 }
 
 struct Record<'a> {

@@ -12,7 +12,7 @@ use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::row::{EachRow, Row, RowLimit, listed};
-use super::source::{NOT_UTF8, Text, count_lines};
+use super::source::{BAD_ENCODING, Text, count_lines};
 use crate::model::{Error, Result, json};
 
 const WINDOW_BYTES: usize = 256 << 10;
@@ -82,7 +82,7 @@ impl<R: Read> Input<'_, R> {
                 let valid = &self.undecoded[..error.valid_up_to()];
                 if self.ended || error.error_len().is_some() {
                     let line = self.line + count_lines(self.window.as_bytes()) + count_lines(valid);
-                    return Err(self.text.at(line, Error::input(NOT_UTF8)));
+                    return Err(self.text.at(line, Error::input(BAD_ENCODING)));
                 }
                 str::from_utf8(valid).expect("valid up to here")
             }

@@ -36,13 +36,13 @@ struct Templates {
 }
 
 /// The columns that a mapper reads.
-pub(super) struct Columns<'a> {
+pub(super) struct Needs<'a> {
     pub required: Vec<&'a str>,
     pub optional: Vec<&'a str>,
-    is_mapped: bool,
+    pub is_mapped: bool,
 }
 
-impl Columns<'_> {
+impl Needs<'_> {
     /// Adds the likely way out to the error of a file that lacks a column.
     pub fn advise(&self, error: Error) -> Error {
         match error {
@@ -79,9 +79,9 @@ impl Mapper {
         Ok(Self { templates: templates.transpose()?, times })
     }
 
-    pub fn columns(&self) -> Columns<'_> {
+    pub fn needs(&self) -> Needs<'_> {
         match &self.templates {
-            Some(Templates { stream, kind, time, id }) => Columns {
+            Some(Templates { stream, kind, time, id }) => Needs {
                 required: [stream, kind]
                     .into_iter()
                     .chain(time)
@@ -91,7 +91,7 @@ impl Mapper {
                 optional: Vec::new(),
                 is_mapped: true,
             },
-            None => Columns {
+            None => Needs {
                 required: REQUIRED.into(),
                 optional: FIELDS[REQUIRED.len()..].into(),
                 is_mapped: false,

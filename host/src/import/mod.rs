@@ -6,6 +6,7 @@
 mod batch;
 mod columns;
 mod csv;
+mod header;
 mod json;
 mod mapping;
 mod records;
@@ -20,7 +21,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use self::batch::Batch;
-pub use self::columns::{DecimalMark, KeptAsText};
+pub use self::columns::DecimalMark;
+pub use self::csv::Csv;
 use self::mapping::Mapper;
 pub use self::mapping::Mapping;
 use self::row::{Row, RowLimit};
@@ -48,8 +50,8 @@ pub struct Import {
     pub time_format: Option<String>,
     /// The encoding of a file that is neither UTF-8 nor UTF-16 with a byte-order mark.
     pub encoding: Option<String>,
-    /// Settles whether `1.234` or `1,234` is a decimal number in a CSV file.
-    pub decimal_mark: Option<DecimalMark>,
+    /// How to read CSV.
+    pub csv: Csv,
     /// Check everything, and write nothing.
     pub dry_run: bool,
     /// Go ahead though the same file has been imported before.
@@ -64,11 +66,9 @@ pub struct Imported {
     pub events: u64,
     /// How many rows were not written, because their ids show that they are there already.
     pub repeated: u64,
-    /// How many times had no offset and were taken as UTC.
-    pub assumed_utc: u64,
-    /// CSV columns that may have been meant as numbers.
+    /// What was assumed about the file, in sentences for the user to check.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub kept_as_text: Vec<KeptAsText>,
+    pub notes: Vec<String>,
     /// The first few events.
     #[serde(skip)]
     pub sample: Vec<Event>,
@@ -80,6 +80,12 @@ pub(crate) fn run(
     options: &Import,
     progress: &Progress,
 ) -> Result<Imported> {
+    let has_times = options.mapping.as_ref().is_none_or(|mapping| mapping.time.is_some());
+    if !has_times && (options.timezone.is_some() || options.time_format.is_some()) {
+        return Err(Error::input(
+            "--timezone and --time-format need --time, to say where the times are",
+        ));
+    }
     let times = TimeReader::new(options.timezone.as_deref(), options.time_format.as_deref())?;
     let mut mapper = Mapper::new(options.mapping.as_ref(), times)?;
     let text = Text::new(&source, options.encoding.as_deref(), progress)?;
@@ -88,13 +94,13 @@ pub(crate) fn run(
     let table = match (text.format()?, &options.root) {
         (Format::Json, _) => None,
         (Format::Csv, None) => {
-            Some(csv::Table::survey(&text, &mapper.columns(), options.decimal_mark, &row_limit)?)
+            Some(csv::Table::survey(&text, &mapper.needs(), &options.csv, &row_limit)?)
         }
         (Format::Csv, Some(_)) => {
             return Err(source.refusal("--root is for JSON, and this is not JSON"));
         }
     };
-    let digest = source.digest()?;
+    let digest = source.digest(options.root.as_deref())?;
 
     let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
     let parse = || {
@@ -130,11 +136,9 @@ pub(crate) fn run(
             Ok(imported)
         })
     })?;
-    let kept_as_text = table
-        .filter(|_| options.mapping.is_some())
-        .map(|table| table.kept_as_text)
-        .unwrap_or_default();
-    Ok(Imported { assumed_utc: mapper.times.assumed_utc, kept_as_text, ..imported })
+    let mut notes = table.map(|table| table.notes).unwrap_or_default();
+    notes.extend(mapper.times.notes());
+    Ok(Imported { notes, ..imported })
 }
 
 fn write(
@@ -152,5 +156,5 @@ fn write(
         rows += events.len() as u64;
     }
     let (events, sample) = (writer.added(), writer.first_added(SAMPLE_EVENTS)?);
-    Ok(Imported { events, repeated: rows - events, sample, ..Imported::default() })
+    Ok(Imported { events, repeated: rows - events, sample, notes: Vec::new() })
 }

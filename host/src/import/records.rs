@@ -6,33 +6,40 @@ use std::io::{self, Read};
 use csv::{ReaderBuilder, StringRecord};
 
 use super::row::RowLimit;
-use super::source::{NOT_UTF8, Text, count_lines};
+use super::source::{BAD_ENCODING, Text, count_lines};
 use crate::model::{Error, Result};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
-pub(super) fn parser<R: Read>(delimiter: u8, text: R) -> csv::Reader<R> {
-    let mut builder = ReaderBuilder::new();
-    builder
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .buffer_capacity(BUFFER_BYTES)
-        .from_reader(text)
+#[derive(Clone, Copy)]
+pub(super) struct Dialect {
+    pub delimiter: u8,
+    /// False if a quote is a character like any other.
+    pub has_quotes: bool,
+}
+
+impl Dialect {
+    pub fn parser<R: Read>(self, text: R) -> csv::Reader<R> {
+        let mut builder = ReaderBuilder::new();
+        builder
+            .delimiter(self.delimiter)
+            .quoting(self.has_quotes)
+            .has_headers(false)
+            .flexible(true);
+        builder.buffer_capacity(BUFFER_BYTES).from_reader(text)
+    }
 }
 
 /// Calls `each` for every record from line `first_line` on.
 pub(super) fn read(
     text: &Text<'_>,
-    delimiter: u8,
+    dialect: Dialect,
     first_line: u64,
     limit: &RowLimit<'_>,
     mut each: impl FnMut(&StringRecord, u64) -> Result<()>,
 ) -> Result<()> {
-    let mut parser = parser(
-        delimiter,
-        Kept { inner: text.open()?, bytes: Vec::new(), used: 0, most: limit.bytes },
-    );
+    let mut parser =
+        dialect.parser(Kept { inner: text.open()?, bytes: Vec::new(), used: 0, most: limit.bytes });
     let mut record = StringRecord::new();
     loop {
         let start = parser.position().clone();
@@ -44,14 +51,19 @@ pub(super) fn read(
         let taken = match outcome {
             Ok(false) => return Ok(()),
             Ok(true) if line < first_line => Ok(()),
-            Ok(true) => check_quotes(&written[blank..], delimiter)
-                .map_err(Error::input)
+            Ok(true) if !dialect.has_quotes => each(&record, line),
+            Ok(true) => check_quotes(&written[blank..], dialect.delimiter)
+                .map_err(|cause| {
+                    Error::Input(format!(
+                        "{cause} (if quotes are plain text here, pass --literal-quotes)"
+                    ))
+                })
                 .and_then(|()| each(&record, line)),
             Err(error) => match error.kind() {
                 csv::ErrorKind::Io(error) if error.kind() == io::ErrorKind::FileTooLarge => {
                     Err(limit.exceeded("or close the quote that opens here"))
                 }
-                csv::ErrorKind::Utf8 { .. } => Err(Error::input(NOT_UTF8)),
+                csv::ErrorKind::Utf8 { .. } => Err(Error::input(BAD_ENCODING)),
                 _ => return Err(text.source.refusal(error)),
             },
         };

@@ -15,8 +15,8 @@ const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const BUFFER_BYTES: usize = 64 << 10;
 /// How much is looked at to tell the format and find a header.
 const HEAD_BYTES: u64 = 1 << 20;
-pub(super) const NOT_UTF8: &str =
-    "this is not UTF-8 text; name its encoding, for instance with --encoding windows-1252";
+pub(super) const BAD_ENCODING: &str = "these bytes are not text in the file's encoding, which is UTF-8 unless \
+                                       you name another, for instance with --encoding windows-1252";
 
 /// Bytes that can be read more than once.
 pub(crate) struct Source {
@@ -43,9 +43,11 @@ impl Source {
         Error::Input(format!("{}: {cause}", self.name))
     }
 
-    pub(super) fn digest(&self) -> Result<String> {
+    /// Two arrays of one document count as two files.
+    pub(super) fn digest(&self, root: Option<&str>) -> Result<String> {
         let mut hasher = blake3::Hasher::new();
         hasher.update_reader(self.rewound()?).map_err(|error| self.refusal(error))?;
+        hasher.update(root.unwrap_or_default().as_bytes());
         Ok(hasher.finalize().to_hex().to_string())
     }
 
@@ -94,9 +96,14 @@ impl<'a> Text<'a> {
             bytes.fill_buf().map_err(|error| self.source.refusal(error))?.starts_with(GZIP_MAGIC);
         let bytes: Box<dyn Read> =
             if is_gzip { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
+        let mut bytes = BufReader::new(bytes);
+        let marked =
+            Encoding::for_bom(bytes.fill_buf().map_err(|error| self.source.refusal(error))?);
+        let encoding = marked.map(|(encoding, _)| encoding).or(self.encoding);
+        let is_decoded = encoding.is_some_and(|encoding| encoding != encoding_rs::UTF_8);
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(self.encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
-        Ok(LineFeeds { inner: decoder.build(bytes), after_return: false })
+        Ok(Tidied { inner: decoder.build(bytes), is_decoded, after_return: false })
     }
 
     pub fn head(&self) -> Result<Vec<u8>> {
@@ -111,7 +118,7 @@ impl<'a> Text<'a> {
     pub fn format(&self) -> Result<Format> {
         let head = self.head()?;
         if let Some(nul) = memchr::memchr(0, &head) {
-            let cause = "this is not text, for it has a NUL byte; save a spreadsheet as CSV, \
+            let cause = "this is not text, for it has a NUL byte; unpack an archive, save a spreadsheet as CSV, \
                          or pass --encoding utf-16le for UTF-16 with no byte-order mark";
             return Err(self.at(count_lines(&head[..nul]) + 1, Error::input(cause)));
         }
@@ -124,6 +131,7 @@ impl<'a> Text<'a> {
             _ if is_named_json => Format::Json,
             // A title or a column's name can start with a bracket too.
             (Some(b'['), Some(b'A'..=b'Z' | b'a'..=b'z')) => Format::Csv,
+            (Some(b'['), Some(b'0'..=b'9')) if name.ends_with(".csv") => Format::Csv,
             (None | Some(b'{' | b'['), _) => Format::Json,
             _ => Format::Csv,
         })
@@ -155,15 +163,23 @@ impl Read for Watched<'_> {
 }
 
 /// Turns CRLF and CR into LF, so that line numbers and quoted line breaks come out the same for all.
-struct LineFeeds<R> {
+///
+/// A decoder patches over bad bytes with U+FFFD. That is made bad UTF-8, which the readers refuse by line.
+struct Tidied<R> {
     inner: R,
+    is_decoded: bool,
     after_return: bool,
 }
 
-impl<R: Read> Read for LineFeeds<R> {
+impl<R: Read> Read for Tidied<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let count = self.inner.read(buffer)?;
+            if self.is_decoded
+                && let Some(patch) = memchr::memmem::find(&buffer[..count], "\u{fffd}".as_bytes())
+            {
+                buffer[patch] = 0xff;
+            }
             if count == 0
                 || (!self.after_return && memchr::memchr(b'\r', &buffer[..count]).is_none())
             {

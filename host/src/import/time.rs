@@ -15,7 +15,7 @@ use crate::model::{Error, Result};
 static YEAR_FIRST: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
         r"(?ix) ^ (\d{4}) [-/.] (\d\d?) [-/.] (\d\d?)
-          (?: (?: T | ,? \s+ ) (\d\d?) ( :\d\d (?: :\d\d (?: [.,] \d+ )? )? ) \s* ( [AP]M )? )?
+          (?: (?: T | ,? \s+ ) (\d\d?) ( :\d\d (?: :\d\d (?: [.,] \d+ )? )? ) [\s\u{a0}\u{202f}]* ( [AP]M )? )?
           \s* ( Z | UTC | GMT )? \s* ( [+-] \d\d (?: :? \d\d )? )? (?: \s+ UTC )? $",
     )
     .expect("a valid pattern")
@@ -24,14 +24,19 @@ static YEAR_FIRST: LazyLock<Regex> = LazyLock::new(|| {
 /// Reads a time as `import` does by default: year first, or counted from the Unix epoch, and UTC unless
 /// it gives an offset.
 pub fn parse_time(text: &str) -> Result<Timestamp> {
-    TimeReader::new(None, None)?.read(text)
+    let advice = "write it as 2013-04-03T15:05:00Z";
+    TimeReader { advice, ..TimeReader::new(None, None)? }.read(text)
 }
 
 pub(super) struct TimeReader {
     zone: Option<TimeZone>,
     format: Option<String>,
-    /// How many times had no offset, with no zone given.
-    pub assumed_utc: u64,
+    /// Some time had no offset, with no zone given.
+    assumed_utc: bool,
+    /// The earliest and latest time read.
+    span: Option<(Timestamp, Timestamp)>,
+    /// What to do about a spelling that is not read as it is.
+    advice: &'static str,
 }
 
 impl TimeReader {
@@ -50,7 +55,22 @@ impl TimeReader {
                 ))
             })
         });
-        Ok(Self { zone: zone.transpose()?, format: format.map(String::from), assumed_utc: 0 })
+        let advice = "say how it is spelled with --time-format: a pattern such as '%d/%m/%Y %H:%M', \
+                      or seconds or milliseconds";
+        Ok(Self {
+            zone: zone.transpose()?,
+            format: format.map(String::from),
+            assumed_utc: false,
+            span: None,
+            advice,
+        })
+    }
+
+    /// For the summary. A misread unit or order of fields shows in the span.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let utc = "Took times with no offset as UTC; --timezone names another zone.";
+        let span = self.span.map(|(first, last)| format!("The times run from {first} to {last}."));
+        span.into_iter().chain(self.assumed_utc.then(|| utc.into()))
     }
 
     pub fn read(&mut self, text: &str) -> Result<Timestamp> {
@@ -58,15 +78,19 @@ impl TimeReader {
         let reading = match self.format.as_deref() {
             Some("seconds") => since_epoch(text, SignedDuration::from_secs(1)),
             Some("milliseconds") => since_epoch(text, SignedDuration::from_millis(1)),
+            Some("microseconds") => since_epoch(text, SignedDuration::from_micros(1)),
             Some(format) => formatted(format, text),
-            None => usual(text),
+            None => usual(text).map_err(|cause| format!("{cause}; {}", self.advice)),
         };
-        reading.and_then(|reading| self.resolve(reading)).map_err(|cause| {
+        let time = reading.and_then(|reading| self.resolve(reading)).map_err(|cause| {
             Error::Input(format!(
                 "cannot read the time {:?}: {cause}",
                 &text[..text.floor_char_boundary(100)]
             ))
-        })
+        })?;
+        self.span =
+            Some(self.span.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));
+        Ok(time)
     }
 
     fn resolve(&mut self, reading: Reading) -> Result<Timestamp, String> {
@@ -76,11 +100,19 @@ impl TimeReader {
         };
         let zone = zone.as_ref().or(self.zone.as_ref()).unwrap_or_else(|| {
             static UTC: TimeZone = TimeZone::UTC;
-            self.assumed_utc += 1;
+            self.assumed_utc = true;
             &UTC
         });
         match zone.to_ambiguous_timestamp(local).offset() {
-            AmbiguousOffset::Unambiguous { offset } => offset.to_timestamp(local).map_err(words),
+            AmbiguousOffset::Unambiguous { offset } => {
+                offset.to_timestamp(local).map_err(out_of_range)
+            }
+            // Where the clocks change at midnight, a date alone still means the start of its day.
+            AmbiguousOffset::Gap { before, .. } | AmbiguousOffset::Fold { before, .. }
+                if local.time() == Time::midnight() =>
+            {
+                before.to_timestamp(local).map_err(out_of_range)
+            }
             AmbiguousOffset::Gap { .. } => {
                 Err("the clocks skipped it in that zone; is --timezone right?".into())
             }
@@ -104,7 +136,7 @@ impl Reading {
         zone: Option<TimeZone>,
     ) -> Result<Self, String> {
         match offset {
-            Some(offset) => offset.to_timestamp(local).map(Self::Moment).map_err(words),
+            Some(offset) => offset.to_timestamp(local).map(Self::Moment).map_err(out_of_range),
             None => Ok(Self::Local(local, zone)),
         }
     }
@@ -114,6 +146,10 @@ fn words(error: jiff::Error) -> String {
     error.to_string()
 }
 
+fn out_of_range<E>(_: E) -> String {
+    "it is not between the year 0 and 9999-12-30".into()
+}
+
 fn formatted(format: &str, text: &str) -> Result<Reading, String> {
     let mismatch = |error| format!("it does not match --time-format {format:?}: {error}");
     let parts = strtime::parse(format, text).map_err(mismatch)?;
@@ -121,17 +157,25 @@ fn formatted(format: &str, text: &str) -> Result<Reading, String> {
         return Ok(Reading::Moment(moment));
     }
     let zone = parts.iana_time_zone().map(TimeZone::get).transpose().map_err(words)?;
-    Reading::new(parts.to_datetime().map_err(mismatch)?, parts.offset(), zone)
+    let local = parts.to_datetime().map_err(mismatch)?;
+    if local.year() < 100 && !text.contains(&format!("{:04}", local.year())) {
+        return Err("%Y is a year of four digits; for two, write %y".into());
+    }
+    let says_utc =
+        !format.ends_with("%Z") && ["Z", "UTC", "GMT"].iter().any(|name| format.ends_with(name));
+    Reading::new(local, parts.offset().or(says_utc.then_some(Offset::UTC)), zone)
 }
 
 fn usual(text: &str) -> Result<Reading, String> {
     if let Some((_, whole, fraction)) = number(text) {
         return digits(text, whole, fraction.is_empty() && !text.starts_with('-'));
     }
+    if text.as_bytes().get(13) == Some(&b'-') && text.as_bytes()[4] == b'-' {
+        return Err("the `-` after its hour could start the minutes or an offset".into());
+    }
     iso(text).or_else(|_| {
         let parts = YEAR_FIRST.captures(text).ok_or(
-            "only times that start with the year are read as they are; \
-             say how this one is spelled, as in --time-format '%d/%m/%Y %H:%M'",
+            "it is not year, month and day in digits, with an optional time and numeric offset",
         )?;
         let part = |index| parts.get(index).map(|part| part.as_str());
         let hour: u8 = part(4).and_then(|hour| hour.parse().ok()).unwrap_or(0);
@@ -176,14 +220,13 @@ fn digits(text: &str, whole: &str, may_be_date: bool) -> Result<Reading, String>
         9 | 10 => Some(SignedDuration::from_secs(1)),
         12 | 13 => Some(SignedDuration::from_millis(1)),
         15 | 16 => Some(SignedDuration::from_micros(1)),
-        18 | 19 => Some(SignedDuration::from_nanos(1)),
+        19 => Some(SignedDuration::from_nanos(1)),
         _ => None,
     };
     since_epoch(
         text,
         unit.ok_or(
-            "this number could mean several; pass --time-format seconds or milliseconds if it counts from 1970, \
-             or a pattern such as '%Y%m%d%H%M' (a spreadsheet's day numbers must be saved as dates)",
+            "this number could mean several (a spreadsheet's day numbers must be saved as dates)",
         )?,
     )
 }
@@ -193,6 +236,6 @@ fn since_epoch(text: &str, unit: SignedDuration) -> Result<Reading, String> {
     let billionths: i128 =
         format!("{whole}{fraction:0<9.9}").parse().map_err(|_| "it is not a number")?;
     let nanoseconds = sign * billionths * unit.as_nanos() / 1_000_000_000;
-    let microseconds = i64::try_from(nanoseconds / 1000).map_err(|_| "it is out of range")?;
-    Timestamp::from_microsecond(microseconds).map(Reading::Moment).map_err(words)
+    let microseconds = i64::try_from(nanoseconds / 1000).map_err(out_of_range)?;
+    Timestamp::from_microsecond(microseconds).map(Reading::Moment).map_err(out_of_range)
 }

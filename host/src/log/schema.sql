@@ -61,7 +61,7 @@ CREATE TABLE skips (
 -- those of a JSON array. Escaped backslashes are respelled first, so that every \t and \n left is one.
 CREATE VIEW events AS
 SELECT
-    blocks.first + line.key AS position,
+    CAST(blocks.first + line.key AS INTEGER) AS position,
     json_extract(line.value, '$[0]') AS stream,
     CAST(json_extract(line.value, '$[1]') AS INTEGER) AS revision,
     json_extract(line.value, '$[2]') AS type,

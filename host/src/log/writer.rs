@@ -16,7 +16,7 @@ use crate::model::{
 };
 
 /// The largest whole number that every JSON reader holds exactly.
-const HIGHEST_GIVEN_REVISION: u64 = (1 << 53) - 1;
+const HIGHEST_REVISION: u64 = (1 << 53) - 1;
 /// 0000-01-01T00:00:00Z: RFC 3339 cannot spell an earlier time.
 const EARLIEST_TIME: Timestamp = Timestamp::constant(-62_167_219_200, 0);
 /// Ids are the one index that is written in no order.
@@ -208,11 +208,6 @@ impl<'a> Writer<'a> {
                 "type {kind} is a link, which this release does not support"
             )));
         }
-        if given.revision > Some(HIGHEST_GIVEN_REVISION) {
-            return Err(Error::Input(format!(
-                "a revision can be at most {HIGHEST_GIVEN_REVISION}"
-            )));
-        }
         let time = given.time.unwrap_or(self.now);
         if time < EARLIEST_TIME {
             return Err(Error::Input(format!("the time {time} is before the year 0")));
@@ -247,6 +242,9 @@ impl<'a> Writer<'a> {
                 (Some(given), _) => given.0,
                 (None, last) => last.map_or(0, |last| last.0 + 1),
             };
+        if revision > HIGHEST_REVISION {
+            return Err(Error::Input(format!("a revision can be at most {HIGHEST_REVISION}")));
+        }
         self.streams.push(connection, slot, revision, position)?;
         let event = wire::Event { position, revision, ..checked.unplaced() };
         self.tail.push(connection, &event)?;
