@@ -24,12 +24,12 @@ fn killing_imports_folds_rebuilds_and_deploys_at_random_moments() {
 
     let mut random = fastrand::Rng::with_seed(3);
     let mut usual_times = [None; 4];
-    for round in 0..4 {
+    for _ in 0..4 {
         let commands: [&[&str]; 4] = [
             &["import", &file, "--again"],
             &["get", "p", "7"],
             &["rebuild", "p"],
-            &["deploy", "p", &modules[(round + 1) % 2]],
+            &["deploy", "p", &modules[store.status("p").unwrap().version as usize % 2]],
         ];
         for (arguments, usual_time) in commands.into_iter().zip(&mut usual_times) {
             store.close();
@@ -51,4 +51,20 @@ fn killing_imports_folds_rebuilds_and_deploys_at_random_moments() {
     store.rebuild("p").unwrap();
     assert!(store.states("p") == survived);
     assert_eq!(store.stored_count("p"), store.events().len() as u64);
+}
+
+/// The gap between the two files is too short to hit by chance, so a trigger fails the second write.
+#[test]
+fn a_takeover_that_reached_only_the_log_is_finished_by_the_next_read() {
+    let mut store = Fixture::new();
+    store.add("s", json!({}));
+    store.deploy("p", &Guest::Raw.defined(json!({}))).unwrap();
+    let fail = "CREATE TRIGGER crash BEFORE UPDATE OF serving ON _builds BEGIN SELECT raise(ABORT, 'crash'); END";
+    store.sqlite("results.db").execute_batch(fail).unwrap();
+    assert!(store.deploy("p", &Guest::Raw.with(json!({"define": {}, "bonus": 1}))).is_err());
+    store.sqlite("results.db").execute_batch("DROP TRIGGER crash").unwrap();
+
+    store.restart(1);
+    assert_eq!((store.status("p").unwrap().version, store.stored_count("p")), (2, 1));
+    assert_eq!(store.states("p")["s"]["count"], 2);
 }

@@ -54,11 +54,11 @@ fn billing() {
 #[test]
 fn a_sum_that_overflows_is_a_fault() {
     let store = Fixture::new();
-    let data = json!({"from": "7", "name": "N", "at": "2013-01-05T10:00:00Z", "cents": i64::MAX});
+    let data = json!({"from": 7, "name": "N", "at": "2013-01-05T10:00:00Z", "cents": i64::MAX});
     store.add_all([(); 2].map(|()| json!({"stream": "sms-7", "type": "Sms", "data": data})));
     assert_says(
         store.deploy_path("billing", in_repository("examples/billing")).unwrap_err(),
-        &["position 2", "overflow"],
+        &["position 2", "customers/7/2013-01", "overflow"],
     );
 }
 

@@ -132,3 +132,12 @@ fn tenants_keep_to_their_own_private_folders() {
         0o700
     );
 }
+
+#[test]
+fn a_projection_may_share_its_name_with_one_of_sqlites_functions() {
+    let mut store = Fixture::new();
+    store.add("s", json!({}));
+    store.deploy("pragma_user_version", &Guest::Raw.defined(json!({}))).unwrap();
+    store.restart(1);
+    assert_eq!(store.stored_count("pragma_user_version"), 1);
+}

@@ -1,5 +1,7 @@
 //! In time order, a late event gives what it would have given on time, faults included.
 
+use std::time::Duration;
+
 use foldhost::{Freshness, Limit, Phase};
 use serde_json::json;
 
@@ -59,7 +61,12 @@ fn a_late_event_can_make_an_old_one_fail_and_that_one_can_be_skipped() {
     assert_eq!(store.fault("p").position.0, 1);
     assert_eq!(store.texts("p", Freshness::Stale).unwrap(), before);
 
-    store.skip("p").unwrap();
+    std::thread::scope(|scope| {
+        let skip = scope.spawn(|| store.skip("p").unwrap());
+        while !skip.is_finished() {
+            assert!(!store.texts("p", Freshness::Stale).unwrap().is_empty());
+        }
+    });
     assert_eq!(store.states("p")["a"]["trail"], trail([3, 2]));
 }
 
@@ -79,4 +86,31 @@ fn all_before_the_earliest_bad_event_is_committed_among_late_ones() {
         store.skip("p").unwrap();
     }
     assert_eq!(store.stored_count("p"), 997);
+}
+
+#[test]
+fn a_failure_that_was_cured_does_not_hold_back_the_checkpoint_of_a_real_one() {
+    let store = deployed();
+    store.add_all([timed("a", 10, json!({"do": "not-first"})), timed("a", 5, json!({}))]);
+    store.add_all((3..1000).map(|key| timed(key, 20, json!({}))).chain([timed(
+        "z",
+        20,
+        json!({"do": "error"}),
+    )]));
+    assert_eq!((store.fault("p").position.0, store.stored_count("p")), (1000, 999));
+}
+
+#[test]
+fn reads_that_run_out_of_time_add_up_and_keep_a_fault_until_it_is_passed() {
+    let store = deployed();
+    let hurried = || store.get("p", "a", Freshness::Wait(Duration::ZERO));
+    store.add_all([timed("a", 10, json!({})), timed("a", 5, json!({}))]);
+    store.add_all((0..1000).map(|index| timed("b", 20 + index, json!({}))));
+    assert!(hurried().is_err() && (0..1000).any(|_| hurried().is_ok()));
+
+    store.add_all([timed("c", 10, json!({"do": "error"}))]);
+    let fault = store.fault("p");
+    store.add_all((0..1000).map(|index| timed("b", 2000 + index, json!({}))));
+    assert!(hurried().is_err());
+    assert_eq!(store.status("p").unwrap().fault, Some(fault));
 }

@@ -59,10 +59,12 @@ fn too_many_or_too_long_keys_fault_until_the_limit_is_raised() {
 #[test]
 fn more_states_than_fit_in_memory_are_written_out_and_loaded_again() {
     for guest in [Guest::Batch, Guest::Raw] {
-        let store = Fixture::new();
-        store.set_limits(&[(Limit::MemoryBytes, 6 << 20)]).unwrap();
+        let mut store = Fixture::new();
+        // Enough for three instances, and for a quarter of the states.
+        store.restart(3);
+        store.set_limits(&[(Limit::MemoryBytes, 32 << 20)]).unwrap();
         store.add_all(
-            (1..=40_000).map(|position| row(position % 20_000, json!({"do": "grow", "n": 1000}))),
+            (1..=40_000).map(|position| row(position % 20_000, json!({"do": "grow", "n": 3000}))),
         );
         assert_eq!(store.deploy("p", &guest.defined(json!({}))).unwrap().changed, 20_000);
         let states = store.states("p");

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use std::time::Duration;
+
 use fastrand::Rng;
-use foldhost::{Event, Freshness, Limit};
+use foldhost::{Event, Freshness, Limit, Position};
 use serde_json::{Value, json};
 
 use crate::support::{Fixture, Guest, parsed, row, trail};
@@ -28,6 +30,15 @@ fn random_row(random: &mut Rng, clock: &mut u64) -> Value {
 
 /// The simplest fold there is, written without any of the host.
 fn model(definition: &Value, events: &[Event]) -> BTreeMap<String, Value> {
+    let histories = histories(definition, events).into_iter();
+    histories.map(|(key, history)| (key, state_after(&history))).collect()
+}
+
+/// Each key's inputs since it was last removed, in order, with their data.
+fn histories<'a>(
+    definition: &Value,
+    events: &'a [Event],
+) -> BTreeMap<String, Vec<(&'a Event, Value)>> {
     let is_read = |event: &&Event| {
         definition.get("from").is_none()
             || ((event.stream.starts_with("a-") || event.stream == "b-7") && event.kind != "T5")
@@ -52,7 +63,7 @@ fn model(definition: &Value, events: &[Event]) -> BTreeMap<String, Value> {
             }
         }
     }
-    histories.into_iter().map(|(key, history)| (key, state_after(&history))).collect()
+    histories
 }
 
 fn state_after(history: &[(&Event, Value)]) -> Value {
@@ -111,8 +122,12 @@ fn check(seed: u64, definition: Value) {
 }
 
 /// `FOLDHOST_TEST_SEED` tries other histories.
+fn seed() -> u64 {
+    std::env::var("FOLDHOST_TEST_SEED").map_or(1, |seed| seed.parse().unwrap())
+}
+
 fn check_both_orders(key: &str) {
-    let seed = std::env::var("FOLDHOST_TEST_SEED").map_or(1_u64, |seed| seed.parse().unwrap());
+    let seed = seed();
     let from =
         json!({"categories": ["a"], "streams": ["b-7"], "types": ["T0", "T1", "T2", "T3", "T4"]});
     let filtered_order =
@@ -139,6 +154,97 @@ fn live_folding_equals_a_rebuild_with_a_single_key() {
 #[test]
 fn live_folding_equals_a_rebuild_with_computed_keys() {
     check_both_orders("computed");
+}
+
+/// Mixes in events that always fail, and ones that fail only while they come first in their key.
+fn check_with_faults(definition: Value) {
+    let (mut random, mut store, mut clock) = (Rng::with_seed(seed()), Fixture::new(), 1000);
+    store.deploy("p", &Guest::Batch.defined(definition.clone())).unwrap();
+    let visible = |store: &Fixture, upto: Position| {
+        let skipped = store.status("p").unwrap().skipped;
+        let mut events = store.events();
+        events.retain(|event| event.position <= upto && !skipped.contains(&event.position));
+        events
+    };
+    let mut faults = 0;
+    for step in (0..15).rev() {
+        store.restart(random.usize(1..=4));
+        store.add_all((0..random.usize(1..120)).map(|_| {
+            let mut row = random_row(&mut random, &mut clock);
+            let action = match random.u8(..100) {
+                0 => "error",
+                1 => "fail-keys",
+                2..8 => "not-first",
+                _ => "",
+            };
+            row["data"] = json!({"keys": row["data"]["keys"], "do": action});
+            row["time"] = json!(1_700_000_000 + clock - random.u64(..3) / 2 * random.u64(..900));
+            row
+        }));
+        _ = store.texts("p", Freshness::Wait(Duration::ZERO));
+        loop {
+            let waited = store.texts("p", Freshness::default());
+            let status = store.status("p").unwrap();
+            let stored = parsed(store.texts("p", Freshness::Stale).unwrap());
+            assert!(stored == model(&definition, &visible(&store, status.position)), "{status:?}");
+            assert_eq!(waited.is_err(), status.fault.is_some());
+            let Some(fault) = status.fault else { break };
+
+            // Only an event that fails in the whole log may be blamed, since a skip is for good.
+            let events = visible(&store, Position(u64::MAX));
+            let blamed = events.iter().find(|event| event.position == fault.position).unwrap();
+            match blamed.data.deserialize::<Value>().unwrap()["do"].as_str().unwrap() {
+                "not-first" => {
+                    assert_eq!(histories(&definition, &events)[&fault.key.unwrap()][0].0, blamed)
+                }
+                action => assert!(["error", "fail-keys"].contains(&action), "{fault}"),
+            }
+            if definition["order"] == "arrival" {
+                assert_eq!(status.position.0 + 1, fault.position.0);
+            }
+            if step > 0 && random.u8(..4) == 0 {
+                break;
+            }
+            store.skip("p").unwrap();
+            faults += 1;
+        }
+    }
+    let live = store.states("p");
+    store.rebuild("p").unwrap();
+    assert!(faults > 5 && store.states("p") == live);
+}
+
+#[test]
+fn faults_skips_and_timeouts_never_leave_a_wrong_result_or_blame_a_good_event() {
+    check_with_faults(json!({"key": "computed", "order": "arrival"}));
+    check_with_faults(json!({"key": "computed", "order": "time"}));
+    check_with_faults(json!({"key": "stream", "order": "time"}));
+}
+
+#[test]
+fn a_state_that_a_later_event_mends_does_not_stop_following_since_it_would_not_stop_a_rebuild() {
+    let store = Fixture::new();
+    store.set_limits(&[(Limit::StateBytes, 1000)]).unwrap();
+    store.deploy("p", &Guest::Batch.defined(json!({}))).unwrap();
+    store.add("s", json!({"do": "grow", "n": 5000}));
+    assert_eq!(store.fault("p").position, Position(1));
+    store.add("s", json!({"do": "grow", "n": 1}));
+    let live = store.states("p");
+    store.rebuild("p").unwrap();
+    assert!(live["s"]["count"] == 2 && store.states("p") == live);
+}
+
+#[test]
+fn processes_that_fold_at_once_count_each_event_once() {
+    let store = Fixture::new();
+    store.deploy("p", &Guest::Batch.defined(json!({}))).unwrap();
+    store.add_all((0..50_000).map(|index| row(index % 1000, json!({}))));
+    let commands: [&[&str]; 4] =
+        [&["get", "p", "7"], &["rebuild", "p"], &["get", "p", "8"], &["query", "p"]];
+    let children =
+        commands.map(|it| store.command(it).stdout(std::process::Stdio::null()).spawn().unwrap());
+    assert!(children.into_iter().all(|mut child| child.wait().unwrap().success()));
+    assert_eq!(store.stored_count("p"), 50_000);
 }
 
 #[test]

@@ -72,13 +72,15 @@ impl Database {
     }
 
     /// False for an empty file, and an error for one that this release must not touch.
-    fn has_schema(&self, connection: &Connection) -> Result<bool> {
-        let (application_id, version, has_tables): (i32, u32, bool) = connection.query_row(
-            "SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_schema)
-             FROM pragma_application_id, pragma_user_version",
-            [],
-            |row| row.try_into(),
-        )?;
+    fn has_schema(&self, connection: &Lease<'_>) -> Result<bool> {
+        // Not as table-valued functions, which a projection's view of the same name would hide.
+        let (application_id, version, has_tables): (i32, u32, bool) = connection.read(|it| {
+            Ok((
+                it.pragma_query_value(None, "application_id", |row| row.get(0))?,
+                it.pragma_query_value(None, "user_version", |row| row.get(0))?,
+                it.prepare("SELECT 1 FROM sqlite_schema")?.exists([])?,
+            ))
+        })?;
         let known = self.format.version;
         if application_id == 0 && !has_tables {
             Ok(false)

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Deserialize)]
 struct Usage {
+    #[serde(deserialize_with = "foldhost_sdk::text")]
     from: String,
     name: String,
     at: String,

@@ -55,12 +55,14 @@ mod runtime;
 mod state;
 mod tape;
 pub mod testing;
+mod text;
 
 pub use definition::{Definition, Keys};
 pub use event::{Event, Link};
 pub use jiff::{self, Timestamp};
 pub use projection::{Context, Projection};
 pub use serde_json::{Value, json};
+pub use text::text;
 
 /// Why an event could not be folded. Any error or text converts to it with `?` or `.into()`.
 pub type Error = Box<dyn std::error::Error>;

@@ -8,6 +8,7 @@ use crate::guest::{Failure, Program};
 use crate::log::Log;
 use crate::model::{Definition, Error, Fault, Limits};
 
+#[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
     pub log: &'a Log,
     pub program: &'a Program,
@@ -25,6 +26,14 @@ impl Job<'_> {
     pub(super) fn is_out_of_time(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
+}
+
+pub(crate) struct Run {
+    /// Every input up to this mark has been committed to the draft.
+    pub reached: u64,
+    pub end: End,
+    /// Later inputs may get the fold past its fault.
+    pub is_curable: bool,
 }
 
 #[derive(Debug)]

@@ -5,19 +5,13 @@
 //! and that one is folded alone, through the plain interface, on a fresh instance. Only that can fault.
 
 use super::feed::{Feed, Input};
-use super::job::{End, Job, Stop, Stumble, Timing};
+use super::job::{End, Job, Run, Stop, Stumble, Timing};
 use super::lane::Lane;
 use super::pass::Pass;
 use super::route::{Piece, route};
 use crate::guest::{Failure, Interface, Memory};
 use crate::model::{Fault, Limit, Position, Result};
 use crate::results::Draft;
-
-pub(super) struct Run {
-    /// Every input up to this mark has been committed to the draft.
-    pub reached: u64,
-    pub end: End,
-}
 
 /// Folds the marks after `done`, up to `last`.
 pub(super) fn run<F: Feed>(
@@ -34,17 +28,19 @@ pub(super) fn run<F: Feed>(
     while done < last {
         // The first step is always taken, so that even the shortest waits add up.
         if done > start && job.is_out_of_time() {
-            return Ok(Run { reached: done, end: End::OutOfTime });
+            return Ok(Run { reached: done, end: End::OutOfTime, is_curable: false });
         }
         let next = done + 1;
         suspects.take_if(|suspects| *suspects.marks.end() < next);
         let (upto, singly) = match &suspects {
             None => (last, false),
             Some(Stumble { marks, .. }) if next < *marks.start() => (marks.start() - 1, false),
-            Some(Stumble { marks, .. }) if next == *marks.end() => {
+            Some(Stumble { marks, on_save }) if next == *marks.end() => {
                 pass.reset();
                 if let Some(fault) = fold_alone(job, feed, timing, draft, next)? {
-                    return Ok(Run { reached: done, end: End::Fault(fault) });
+                    // A batch checks only the state that it ends with. A rebuild would get past this one
+                    // if a later event mends it, so following has to as well.
+                    return Ok(Run { reached: done, end: End::Fault(fault), is_curable: *on_save });
                 }
                 // The batch was at fault. Fewer instances leave each more memory.
                 pass.most_lanes = pass.most_lanes.div_ceil(2);
@@ -65,7 +61,7 @@ pub(super) fn run<F: Feed>(
             }
         }
     }
-    Ok(Run { reached: done, end: End::Done })
+    Ok(Run { reached: done, end: End::Done, is_curable: false })
 }
 
 /// Commits the input at `mark`, if there is one, or returns its fault.

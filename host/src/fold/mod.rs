@@ -15,7 +15,7 @@ mod time_order;
 
 use self::feed::LogFeed;
 use self::job::Timing;
-pub(crate) use self::job::{End, Job};
+pub(crate) use self::job::{End, Job, Run};
 use crate::log::Candidates;
 use crate::model::{Order, Result};
 use crate::results::{Build, Results};
@@ -27,18 +27,21 @@ pub(crate) fn catch_up(
     build: &mut Build,
     candidates: &Candidates,
     target: u64,
-) -> Result<End> {
+) -> Result<Run> {
     let feed = LogFeed::new(job, candidates)?;
     let mut draft = results.draft(build, job.skips)?;
-    let end = match job.definition.order {
+    let run = match job.definition.order {
         Order::Arrival => {
             let checkpoint = draft.checkpoint();
-            kernel::run(job, &feed, Timing::AsFed, &mut draft, checkpoint, target)?.end
+            kernel::run(job, &feed, Timing::AsFed, &mut draft, checkpoint, target)?
         }
-        Order::Time => time_order::run(job, &feed, &mut draft, target)?,
+        Order::Time => {
+            let end = time_order::run(job, &feed, &mut draft, target)?;
+            Run { reached: draft.checkpoint(), end, is_curable: true }
+        }
     };
-    if matches!(end, End::Fault(_)) {
+    if matches!(run.end, End::Fault(_)) {
         draft.publish_output()?;
     }
-    Ok(end)
+    Ok(run)
 }

@@ -6,8 +6,10 @@
 //! A failure on the way is not yet a fault, since an event further on may belong before the one that
 //! failed. Only a refold, which sees all of a key's inputs in order, can fault.
 
+use std::time::{Duration, Instant};
+
 use super::feed::LogFeed;
-use super::job::{End, Job, Timing};
+use super::job::{End, Job, Run, Timing};
 use super::kernel;
 use super::refold_feed::RefoldFeed;
 use crate::model::{Fault, Result};
@@ -17,7 +19,8 @@ use crate::results::Draft;
 const REFOLD_INPUTS: usize = 2 << 20;
 const REFOLD_KEYS: usize = 100_000;
 /// How often to look for an earlier position at which every key folds.
-const RETREATS: usize = 8;
+const RETREATS: usize = 16;
+const LEAST_GRACE: Duration = Duration::from_secs(1);
 
 pub(super) fn run(
     job: &Job<'_>,
@@ -25,28 +28,30 @@ pub(super) fn run(
     draft: &mut Draft<'_>,
     target: u64,
 ) -> Result<End> {
-    let mut attempt = Attempt { job, feed, draft, sound_up_to: target };
+    // Inputs that were gathered until the deadline are of no use unless their late keys are refolded too.
+    let grace = |deadline: Instant| {
+        deadline.checked_add(deadline.saturating_duration_since(Instant::now()).max(LEAST_GRACE))
+    };
+    let refold_job = Job { deadline: job.deadline.and_then(grace), ..*job };
+    let mut attempt = Attempt { job, refold_job, feed, draft, sound_up_to: target };
     let mut fault = match attempt.fold(target)? {
         End::Fault(fault) => fault,
         end => return Ok(end),
     };
-    // Commit what comes before the fault. The shorter log can fail too, for want of a late event.
+    // Commit what comes before the fault. That shorter log can fail too: at an earlier fault, or only for
+    // want of a late event, in which case it is cut back to where nothing has failed at all.
+    let mut upto = fault.position.0 - 1;
     for _ in 0..RETREATS {
-        let upto = attempt.sound_up_to;
         if upto <= attempt.draft.checkpoint() {
             break;
         }
-        match attempt.fold(upto)? {
-            End::Done => break,
-            End::OutOfTime => return Ok(End::OutOfTime),
-            End::Fault(Fault { key, .. }) => {
-                if let Some(key) = key
-                    && let End::Fault(earlier) = attempt.try_key(key, target)?
-                    && earlier.position < fault.position
-                {
-                    fault = earlier;
-                }
+        let End::Fault(Fault { key, .. }) = attempt.fold(upto)? else { break };
+        match key.map(|key| attempt.try_key(key, target)).transpose()? {
+            Some(End::Fault(earlier)) if earlier.position < fault.position => {
+                upto = upto.min(earlier.position.0 - 1);
+                fault = earlier;
             }
+            _ => upto = attempt.sound_up_to,
         }
     }
     Ok(End::Fault(fault))
@@ -54,6 +59,7 @@ pub(super) fn run(
 
 struct Attempt<'a, 'f, 'd> {
     job: &'a Job<'a>,
+    refold_job: Job<'a>,
     feed: &'a LogFeed<'f>,
     draft: &'a mut Draft<'d>,
     /// No event up to here has been seen to fail.
@@ -75,27 +81,29 @@ impl Attempt<'_, '_, '_> {
             }
         }
         let mut end = run.end;
-        if self.draft.has_late_keys() && !matches!(end, End::OutOfTime) {
+        if self.draft.has_late_keys() {
             match self.refold_late_keys(suspect)? {
                 End::Done => self.draft.publish(&[], run.reached)?,
-                other => end = other,
+                // Short of the target, a key may lack the very event that it needs.
+                failure if run.reached == target => end = failure,
+                _ => {}
             }
         }
         self.draft.discard();
         Ok(end)
     }
 
-    /// Folds one key over the log up to `target`, and publishes nothing.
+    /// Folds one key over the log up to `target`, if all its inputs can be found, and publishes nothing.
     fn try_key(&mut self, key: String, target: u64) -> Result<End> {
         let end = match self.scan(Timing::AllLate, self.draft.checkpoint(), target)?.end {
-            End::OutOfTime => End::OutOfTime,
-            _ => self.refold(&mut [key].into_iter())?,
+            End::Done => self.refold(&mut [key].into_iter())?,
+            _ => End::Done,
         };
         self.draft.discard();
         Ok(end)
     }
 
-    fn scan(&mut self, timing: Timing, done: u64, target: u64) -> Result<kernel::Run> {
+    fn scan(&mut self, timing: Timing, done: u64, target: u64) -> Result<Run> {
         let run = kernel::run(self.job, self.feed, timing, self.draft, done, target)?;
         self.notice(&run.end);
         Ok(run)
@@ -136,7 +144,8 @@ impl Attempt<'_, '_, '_> {
             taken.push(key);
         }
         let feed = RefoldFeed::new(self.job, taken, inputs)?;
-        let run = kernel::run(self.job, &feed, Timing::AsFed, self.draft, 0, feed.last_mark())?;
+        let run =
+            kernel::run(&self.refold_job, &feed, Timing::AsFed, self.draft, 0, feed.last_mark())?;
         self.notice(&run.end);
         Ok(run.end)
     }

@@ -39,19 +39,21 @@ pub(crate) struct Version {
     pub module: String,
     /// What `describe` returned.
     pub definition: String,
+    /// The positions of the events that it passes over.
+    pub skips: BTreeSet<u64>,
 }
 
 fn find(connection: &Connection, name: &str, role: Role) -> Result<Option<Version>> {
-    let version = connection
+    let row = connection
         .prepare_cached(
             "SELECT id, number, module, definition FROM versions WHERE name = ? AND role = ?",
         )?
-        .query_row((name, role.as_str()), |row| {
-            let (id, number, module, definition) = row.try_into()?;
-            Ok(Version { id: VersionId(id), name: name.into(), number, module, definition })
-        })
+        .query_row((name, role.as_str()), |row| row.try_into())
         .optional()?;
-    Ok(version)
+    let Some((id, number, module, definition)) = row else { return Ok(None) };
+    let mut skips = connection.prepare_cached("SELECT position FROM skips WHERE version = ?")?;
+    let skips = skips.query_map([id], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    Ok(Some(Version { id: VersionId(id), name: name.into(), number, module, definition, skips }))
 }
 
 fn delete(connection: &Connection, name: &str, role: Role) -> Result<()> {
@@ -71,7 +73,7 @@ fn live_names(connection: &Connection) -> Result<Vec<String>> {
 
 impl Log {
     pub fn version(&self, name: &str, role: Role) -> Result<Option<Version>> {
-        find(&*self.database.connection()?, name, role)
+        self.database.read(|connection| find(connection, name, role))
     }
 
     pub fn live_version(&self, name: &str) -> Result<Version> {
@@ -129,7 +131,7 @@ impl Log {
                 (name, number, role.as_str(), digest, definition),
                 |row| row.get(0).map(VersionId),
             )?;
-            Ok(Version { id, name: name.into(), number, module: digest.into(), definition: definition.into() })
+            Ok(Version { id, name: name.into(), number, module: digest.into(), definition: definition.into(), skips: BTreeSet::new() })
         })
     }
 
@@ -150,14 +152,6 @@ impl Log {
     pub fn remove_versions(&self, name: &str, roles: &[Role]) -> Result<()> {
         self.database
             .write(|connection| roles.iter().try_for_each(|&role| delete(connection, name, role)))
-    }
-
-    pub fn skips(&self, version: VersionId) -> Result<BTreeSet<u64>> {
-        let connection = self.database.connection()?;
-        let mut statement =
-            connection.prepare_cached("SELECT position FROM skips WHERE version = ?")?;
-        let positions = statement.query_map([version.0], |row| row.get(0))?;
-        Ok(positions.collect::<Result<_, _>>()?)
     }
 
     pub fn add_skip(&self, version: VersionId, position: Position) -> Result<()> {

@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OptionalExtension, Params};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use self::draft::{Draft, Recalled};
 use self::tables::Tables;
@@ -44,23 +44,36 @@ pub(crate) struct Build {
     pub position: Position,
     /// How many events up to `position` were skipped.
     pub skipped: usize,
-    pub fault: Option<Fault>,
-    /// The log's last position when the fault was met.
-    pub fault_head: Position,
+    pub halt: Option<Halt>,
+}
+
+/// A fault, and what it was met with.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Halt {
+    pub fault: Fault,
+    /// The log's last position.
+    pub head: Position,
+    pub limits: Vec<u64>,
+    /// Later events may get the fold past it.
+    pub is_curable: bool,
 }
 
 impl Build {
+    pub fn fault(&self) -> Option<&Fault> {
+        self.halt.as_ref().map(|halt| &halt.fault)
+    }
+
     fn tables(&self) -> Tables {
         Tables::of_build(self.id)
     }
 
     fn select(connection: &Connection, condition: &str, params: impl Params) -> Result<Vec<Self>> {
         let mut statement = connection.prepare_cached(&format!(
-            "SELECT id, name, version, module, serving, position, skipped, fault, fault_head
+            "SELECT id, name, version, module, serving, position, skipped, halt
              FROM _builds WHERE {condition}"
         ))?;
         let rows = statement.query_and_then(params, |row| {
-            let fault: Option<String> = row.get(7)?;
+            let halt: Option<String> = row.get(7)?;
             Ok(Self {
                 id: row.get(0)?,
                 name: row.get(1)?,
@@ -69,11 +82,10 @@ impl Build {
                 serving: row.get(4)?,
                 position: Position(row.get(5)?),
                 skipped: row.get(6)?,
-                fault: fault
+                halt: halt
                     .map(|json| serde_json::from_str(&json))
                     .transpose()
                     .map_err(Error::damaged)?,
-                fault_head: Position(row.get(8)?),
             })
         })?;
         rows.collect()
@@ -114,7 +126,7 @@ impl Results {
         let matches = |connection: &Connection| -> Result<bool> {
             let (same_log, furthest): (bool, u64) = connection.query_row(
                 "SELECT EXISTS (SELECT 1 FROM _identity WHERE log = ?),
-                        (SELECT coalesce(max(max(position, fault_head)), 0) FROM _builds)",
+                        (SELECT coalesce(max(max(position, coalesce(halt ->> 'head', 0))), 0) FROM _builds)",
                 [identity],
                 |row| row.try_into(),
             )?;
@@ -174,23 +186,14 @@ impl Results {
         self.database.write(|connection| drop_builds(connection, "name = ?", [name]))
     }
 
-    pub fn set_fault(&self, build: &mut Build, fault: Option<Fault>, head: Position) -> Result<()> {
-        if fault.is_none() && build.fault.is_none() {
-            return Ok(());
+    pub fn set_halt(&self, build: &mut Build, halt: Option<Halt>) -> Result<()> {
+        if halt.is_some() || build.halt.is_some() {
+            let json = halt.as_ref().map(|halt| serde_json::json!(halt).to_string());
+            let sql = "UPDATE _builds SET halt = ? WHERE id = ?";
+            self.database.write(|connection| Ok(connection.execute(sql, (json, build.id))?))?;
+            build.halt = halt;
         }
-        let json = fault.as_ref().map(|fault| serde_json::json!(fault).to_string());
-        self.database.write(|connection| {
-            let sql = "UPDATE _builds SET fault = ?, fault_head = ? WHERE id = ?";
-            Ok(connection.execute(sql, (json, head.0, build.id))?)
-        })?;
-        (build.fault, build.fault_head) = (fault, head);
         Ok(())
-    }
-
-    /// Has every fault tried again.
-    pub fn clear_faults(&self) -> Result<()> {
-        self.database
-            .write(|connection| Ok(connection.execute_batch("UPDATE _builds SET fault = NULL")?))
     }
 
     /// How many keys are in only one of the builds, or have another state.

@@ -13,11 +13,11 @@ CREATE TABLE _builds (
     -- The checkpoint, and how many events up to it were skipped.
     position INTEGER NOT NULL DEFAULT 0,
     skipped INTEGER NOT NULL DEFAULT 0,
-    -- The fault as JSON, and the log's last position when it was met.
-    fault TEXT,
-    fault_head INTEGER NOT NULL DEFAULT 0
+    -- The fault, with what decides whether to try again, as JSON.
+    halt TEXT
 );
 
 CREATE TABLE _output (build INTEGER PRIMARY KEY, text TEXT NOT NULL);
 
-CREATE VIEW _checkpoints AS SELECT name AS projection, position, fault FROM _builds WHERE serving;
+CREATE VIEW _checkpoints AS
+SELECT name AS projection, position, json_extract(halt, '$.fault') AS fault FROM _builds WHERE serving;

@@ -6,30 +6,25 @@ use std::time::Instant;
 use super::Store;
 use crate::fold::{self, End, Job};
 use crate::log::Version;
-use crate::model::{Definition, Order, Position, Result};
-use crate::results::Build;
+use crate::model::{Definition, Position, Result};
+use crate::results::{Build, Halt};
+
+/// Whether the build was folded by this version, leaving out just the events that it skips.
+pub(super) fn is_build_of(build: &Build, version: &Version) -> bool {
+    build.version == version.id.0
+        && build.module == version.module
+        && build.skipped == version.skips.range(..=build.position.0).count()
+}
 
 impl Store {
-    /// Whether the build was folded by this version, leaving out just the events that it skips.
-    pub(super) fn is_build_of(&self, build: &Build, version: &Version) -> Result<bool> {
-        Ok(build.version == version.id.0
-            && build.module == version.module
-            && build.skipped == self.log.skips(version.id)?.range(..=build.position.0).count())
-    }
-
     /// The live version and the build that serves it. The caller holds the fold lock.
     ///
-    /// The log decides. If the results file disagrees, after a crash or a skip, it is put right here.
+    /// The log decides. If the results file disagrees, after a crash, it is put right here.
     pub(super) fn serving_build(&self, name: &str) -> Result<(Version, Build)> {
         let version = self.log.live_version(name)?;
-        let mut builds = self.results.builds(name)?;
-        builds.sort_by_key(|build| !build.serving);
-        let mut found = None;
-        for build in builds {
-            if found.is_none() && self.is_build_of(&build, &version)? {
-                found = Some(build);
-            }
-        }
+        let builds = self.results.builds(name)?.into_iter();
+        let found =
+            builds.filter(|build| is_build_of(build, &version)).max_by_key(|build| build.serving);
         let mut build = found.map_or_else(|| self.start_build(&version), Ok)?;
         if !build.serving {
             self.results.serve(&mut build)?;
@@ -43,55 +38,64 @@ impl Store {
 
     /// Folds to the log's end, or to a fault.
     pub(super) fn catch_up(&self, version: &Version, build: &mut Build) -> Result<()> {
-        self.catch_up_to(version, build, self.log.head()?, None)
+        self.catch_up_to(version, build, self.log.head()?, None).map(drop)
     }
 
-    /// Folds to `head`, to a fault or to the deadline. The build shows which it was.
+    /// Folds to `head`, to a fault or to the deadline.
     pub(super) fn catch_up_to(
         &self,
         version: &Version,
         build: &mut Build,
         head: Position,
         deadline: Option<Instant>,
-    ) -> Result<()> {
-        let from = build.position.0;
+    ) -> Result<End> {
+        let (from, skips) = (build.position.0, &version.skips);
         let definition = Definition::parse(&version.definition)?;
-        let skips = self.log.skips(version.id)?;
-        if let Some(fault) = &build.fault
-            && !skips.contains(&fault.position.0)
-            && !self.may_be_cured(&definition, build, head)?
+        let limits = self.log.limits()?;
+        let limit_values: Vec<_> = limits.iter().map(|(_, value)| value).collect();
+        let candidates_after =
+            |position: Position| self.log.candidates(&definition.from, position.0 + 1..=head.0);
+        let standing = build.halt.clone().filter(|halt| !skips.contains(&halt.fault.position.0));
+        if let Some(halt) = &standing
+            && halt.limits == limit_values
+            && (!halt.is_curable || candidates_after(halt.head)?.is_empty())
         {
-            return Ok(());
+            return Ok(End::Fault(halt.fault.clone()));
         }
-        let candidates = self.log.candidates(&definition.from, from + 1..=head.0)?;
-        let end = if from >= head.0 {
-            End::Done
+
+        let candidates = candidates_after(build.position)?;
+        let (end, is_curable) = if from >= head.0 {
+            (End::Done, false)
         } else if candidates.is_empty() {
-            self.results.draft(build, &skips)?.publish(&[], head.0)?;
-            End::Done
+            self.results.draft(build, skips)?.publish(&[], head.0)?;
+            (End::Done, false)
         } else {
             let threads = self.threads.or_else(|| std::thread::available_parallelism().ok());
+            let program =
+                self.cache.program(&version.module, || self.log.module(&version.module))?;
             let job = Job {
                 log: &self.log,
-                program: &*self
-                    .cache
-                    .program(&version.module, || self.log.module(&version.module))?,
+                program: &program,
                 definition: &definition,
-                skips: &skips,
-                limits: &self.log.limits()?,
+                skips,
+                limits: &limits,
                 threads: threads.map_or(1, NonZeroUsize::get),
                 deadline,
                 progress: &|position| (self.progress)(position - from, head.0 - from),
             };
-            fold::catch_up(&job, &self.results, build, &candidates, head.0)?
+            let run = fold::catch_up(&job, &self.results, build, &candidates, head.0)?;
+            (run.end, run.is_curable)
         };
-        let fault = if let End::Fault(fault) = end { Some(fault) } else { None };
-        self.results.set_fault(build, fault, head)
-    }
-
-    /// Only in time order can a new event come before the one that failed.
-    fn may_be_cured(&self, definition: &Definition, build: &Build, head: Position) -> Result<bool> {
-        Ok(definition.order == Order::Time
-            && !self.log.candidates(&definition.from, build.fault_head.0 + 1..=head.0)?.is_empty())
+        let halt = match &end {
+            End::Done => None,
+            End::Fault(fault) => {
+                Some(Halt { fault: fault.clone(), head, limits: limit_values, is_curable })
+            }
+            // A fault that was being tried again stands until the fold has got past it.
+            End::OutOfTime => standing
+                .filter(|halt| build.position.0 == from || build.position < halt.fault.position),
+        };
+        self.results.set_halt(build, halt)?;
+        Ok(end)
     }
 }

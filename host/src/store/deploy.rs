@@ -1,6 +1,7 @@
 //! Deploying, rebuilding, skipping and removing.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
@@ -8,9 +9,9 @@ use super::{Status, Store};
 use crate::files::Lock;
 use crate::guest::Program;
 use crate::log::{Role, Version};
-use crate::model::{Definition, Error, Limit, Result, names};
+use crate::model::{Definition, Error, Fault, Limit, Result, names};
 use crate::project::build_project;
-use crate::results::Build;
+use crate::results::{Build, Halt};
 
 /// What a deploy did.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -25,9 +26,8 @@ pub struct Deployed {
 }
 
 fn unless_faulted(build: Build) -> Result<()> {
-    build
-        .fault
-        .map_or(Ok(()), |fault| Err(Error::Faulted { name: build.name, fault: fault.into() }))
+    let Some(halt) = build.halt else { return Ok(()) };
+    Err(Error::Faulted { name: build.name, fault: halt.fault.into() })
 }
 
 impl Store {
@@ -83,9 +83,9 @@ impl Store {
     }
 
     fn take_over(&self, live: &Version, candidate: &Version) -> Result<u64> {
-        let name = &live.name;
+        let (name, started) = (&live.name, Instant::now());
         let (_folding, mut old, mut new) = self.build_beside(candidate)?;
-        if let Some(fault) = new.fault {
+        if let Some(Halt { fault, .. }) = new.halt {
             self.results.drop_unserved(name)?;
             self.log.remove_versions(name, &[Role::Candidate])?;
             return Err(Error::NotTakenOver {
@@ -95,7 +95,9 @@ impl Store {
             });
         }
         // So that the count shows what the new code changes, and not what was waiting to be folded.
-        self.catch_up_to(live, &mut old, new.position, None)?;
+        // A slow or broken version must not hold up its own replacement, though.
+        let patience = (2 * started.elapsed()).max(Duration::from_secs(1));
+        _ = self.catch_up_to(live, &mut old, new.position, Some(Instant::now() + patience));
         let changed = self.results.differences(&old, &new)?;
         self.log.take_over(name)?;
         self.results.serve(&mut new)?;
@@ -147,22 +149,25 @@ impl Store {
     /// The status shows whether it has met another fault.
     pub fn skip(&self, name: &str) -> Result<Status> {
         {
-            let (_building, version) = self.lock_existing(name)?;
-            let Some(known) = self.status(name)?.fault else {
+            let (_building, mut version) = self.lock_existing(name)?;
+            let Some(Fault { position, .. }) = self.status(name)?.fault else {
                 return Err(Error::Input(format!(
                     "{name} has not faulted, so there is nothing to skip"
                 )));
             };
-            // A late event may have cured the fault since.
-            if self
-                .catch_up_serving(name)?
-                .fault
-                .is_some_and(|fault| fault.position == known.position)
-            {
-                let _folding = Lock::wait(&self.fold_lock(name))?;
-                self.log.add_skip(version.id, known.position)?;
+            // New events may have cured the fault since it was seen.
+            let build = self.catch_up_serving(name)?;
+            let still_fails = build.fault().is_some_and(|fault| fault.position == position);
+            if still_fails && position <= build.position {
+                // A late event made an old one fail. That one is in the states, so they must be made anew.
+                version.skips.insert(position.0);
+                let (_folding, _, mut new) = self.build_beside(&version)?;
+                self.log.add_skip(version.id, position)?;
+                self.results.serve(&mut new)?;
+            } else if still_fails {
+                self.log.add_skip(version.id, position)?;
+                self.catch_up_serving(name)?;
             }
-            self.catch_up_serving(name)?;
         }
         self.status(name)
     }

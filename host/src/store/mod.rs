@@ -93,8 +93,7 @@ impl Store {
 
     /// Changes some of the tenant's limits. Faulted projections try again under the new ones.
     pub fn set_limits(&self, changes: &[(Limit, u64)]) -> Result<()> {
-        self.log.set_limits(changes)?;
-        self.results.clear_faults()
+        self.log.set_limits(changes)
     }
 
     /// Held while a projection's serving build is folded or replaced.

@@ -6,9 +6,11 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::Store;
+use super::catch_up::is_build_of;
 use crate::files::Lock;
+use crate::fold::End;
 use crate::model::{Error, Json, Position, Result};
-use crate::results::{Build, Entry, Snapshot};
+use crate::results::{Entry, Snapshot};
 
 /// How often a reader looks whether another's fold has got far enough.
 const POLL: Duration = Duration::from_millis(2);
@@ -96,7 +98,7 @@ impl Store {
                 let Some(snapshot) = snapshot else { return Ok(None) };
                 reached = snapshot.build.position;
                 let will_do = freshness == Freshness::Stale
-                    || (reached >= target && self.is_build_of(&snapshot.build, &version)?);
+                    || (reached >= target && is_build_of(&snapshot.build, &version));
                 will_do.then(|| read(&snapshot)).transpose()
             })?;
             if found.is_some() || freshness == Freshness::Stale {
@@ -106,21 +108,26 @@ impl Store {
                 return Err(Error::Behind { name: name.into(), position: reached, target });
             }
             has_tried = true;
-            match self.help_catch_up(name, deadline)? {
-                Some(Build { fault: Some(fault), position, .. }) if position < target => {
-                    return Err(Error::Faulted { name: name.into(), fault: fault.into() });
-                }
-                Some(_) => {}
-                None => std::thread::sleep(POLL),
+            if !self.help_catch_up(name, target, deadline)? {
+                std::thread::sleep(POLL);
             }
         }
     }
 
-    /// Folds the serving build, unless somebody else is at it.
-    fn help_catch_up(&self, name: &str, deadline: Option<Instant>) -> Result<Option<Build>> {
-        let Some(_folding) = Lock::if_free(&self.fold_lock(name))? else { return Ok(None) };
+    /// Folds the serving build, or returns false if somebody else is at it.
+    fn help_catch_up(
+        &self,
+        name: &str,
+        target: Position,
+        deadline: Option<Instant>,
+    ) -> Result<bool> {
+        let Some(_folding) = Lock::if_free(&self.fold_lock(name))? else { return Ok(false) };
         let (version, mut build) = self.serving_build(name)?;
-        self.catch_up_to(&version, &mut build, self.log.head()?, deadline)?;
-        Ok(Some(build))
+        match self.catch_up_to(&version, &mut build, self.log.head()?, deadline)? {
+            End::Fault(fault) if build.position < target => {
+                Err(Error::Faulted { name: name.into(), fault: fault.into() })
+            }
+            _ => Ok(true),
+        }
     }
 }

@@ -69,7 +69,9 @@ impl Store {
     pub fn status(&self, name: &str) -> Result<Status> {
         let version = self.log.live_version(name)?;
         let (position, keys, fault) = self.results.snapshot(name, |snapshot| match snapshot {
-            Some(snapshot) => Ok((snapshot.build.position, snapshot.keys()?, snapshot.build.fault)),
+            Some(snapshot) => {
+                Ok((snapshot.build.position, snapshot.keys()?, snapshot.build.fault().cloned()))
+            }
             None => Ok(Default::default()),
         })?;
         let phase = match fault {
@@ -85,7 +87,7 @@ impl Store {
             lag: self.log.head()?.0.saturating_sub(position.0),
             keys,
             fault,
-            skipped: self.log.skips(version.id)?.into_iter().map(Position).collect(),
+            skipped: version.skips.into_iter().map(Position).collect(),
         })
     }
 }
