@@ -108,6 +108,8 @@ fn check(seed: u64, definition: Value) {
         }
     }
 
+    // The history may have ended by removing its only key.
+    store.add_all([json!({"stream": "a-1", "type": "T0", "data": {"keys": ["last"]}})]);
     let texts = |name| store.texts(name, Freshness::default()).unwrap();
     assert!(
         texts("batch") == texts("plain"),
