@@ -16,7 +16,7 @@ use crate::model::{Error, Result};
 pub(crate) const PAGE_BYTES: usize = 8192;
 const WAIT_FOR_WRITER: Duration = Duration::from_secs(30);
 const IDLE_CONNECTIONS: usize = 4;
-const FLUSH_EVERY: Duration = Duration::from_millis(100);
+const FLUSH_EVERY: Duration = Duration::from_millis(20);
 
 /// A kind of file.
 pub(crate) struct Format {
@@ -136,20 +136,10 @@ impl Database {
         size: Size,
         work: impl FnOnce(&Connection) -> Result<T>,
     ) -> Result<T> {
-        if size == Size::Small {
-            return self.write(work);
-        }
-        let connection = self.connection()?;
-        let written = std::thread::scope(|scope| {
-            let (_running, ended) = mpsc::channel();
-            scope.spawn(|| self.flush_wal_until(ended));
-            connection.write(work)
-        });
-        _ = PageCache::Usual.give_to(&connection);
-        written
+        self.connection()?.write_sized(size, work)
     }
 
-    /// Has the disk take the WAL while it is still being written, so that the commit's own fsync is short.
+    /// Has the disk take the WAL while it is still being written, so that SQLite's own fsync is short.
     ///
     /// SQLite holds no lock on the WAL, so a second descriptor is safe here. On the database it is not.
     fn flush_wal_until(&self, ended: Receiver<()>) {
@@ -193,6 +183,24 @@ impl Lease<'_> {
     pub fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let _turn = self.database.writer.lock();
         self.transact(TransactionBehavior::Immediate, work)
+    }
+
+    pub fn write_sized<T>(
+        &self,
+        size: Size,
+        work: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T> {
+        if size == Size::Small {
+            return self.write(work);
+        }
+        let database = self.database;
+        let written = std::thread::scope(|scope| {
+            let (_running, ended) = mpsc::channel();
+            scope.spawn(|| database.flush_wal_until(ended));
+            self.write(work)
+        });
+        _ = PageCache::Usual.give_to(self);
+        written
     }
 
     fn transact<T>(

@@ -55,8 +55,8 @@ impl Slots {
 
     /// Each key's slot. A new key takes the next one.
     ///
-    /// Slots are first guessed by hash alone. That loop is so short that its cache misses overlap, which
-    /// makes the two loops together several times faster than one.
+    /// Slots are first guessed by hash alone, and their keys touched. Those loops are so short that their
+    /// cache misses overlap, which makes the three together faster than one.
     pub fn find_or_add<'k, I>(&mut self, keys: impl Fn() -> I) -> Vec<u32>
     where
         I: Iterator<Item = (&'k str, KeyHash)>,
@@ -64,6 +64,9 @@ impl Slots {
         let guess = |hash: KeyHash| self.table.find(hash.spread(), |(own, _)| *own == hash);
         let mut slots: Vec<_> =
             keys().map(|(_, hash)| guess(hash).map_or(u32::MAX, |it| it.1)).collect();
+        for guessed in slots.iter().filter_map(|&slot| self.keys.get(slot as usize)) {
+            std::hint::black_box(guessed.len());
+        }
         for (slot, (key, hash)) in slots.iter_mut().zip(keys()) {
             if self.keys.get(*slot as usize).is_none_or(|guessed| guessed != key) {
                 *slot = self.slot_of(key, hash);

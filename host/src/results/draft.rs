@@ -11,11 +11,12 @@ use rusqlite::Connection;
 
 use super::tables::{Change, Stamp, Tables};
 use super::{Build, Results, stored_output};
-use crate::database::{Lease, PageCache};
+use crate::database::{Lease, PageCache, Size};
 use crate::model::{Error, Position, Result};
 
 /// How much of what a projection prints is kept, counted from the end.
 const OUTPUT_BYTES: usize = 256 << 10;
+const BULK_CHANGES: usize = 20_000;
 
 /// What a fold needs to carry on with a key.
 #[derive(Debug, Default)]
@@ -166,7 +167,8 @@ impl Draft<'_> {
     /// Saves what is staged, then `changes`, with `position` as the checkpoint, in one transaction.
     pub fn publish(&mut self, changes: &[Change], position: u64) -> Result<()> {
         let skipped = self.skips.range(..=position).count();
-        self.connection.get_mut().write(|connection| {
+        let size = if changes.len() < BULK_CHANGES { Size::Small } else { Size::Bulk };
+        self.connection.get_mut().write_sized(size, |connection| {
             let moved = connection
                 .prepare_cached(
                     "UPDATE _builds SET position = ?, skipped = ? WHERE id = ? AND position = ?",
