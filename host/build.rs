@@ -1,4 +1,4 @@
-//! Builds the examples that `foldhost demo` carries inside the binary.
+//! Builds the examples that the demo carries inside the binary, and that the benchmark runs.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -8,7 +8,7 @@ mod project;
 
 fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    for example in ["cart", "billing"] {
+    for example in ["cart", "billing", "statements"] {
         let folder = Path::new("../examples").join(example);
         fs::copy(project::build_project(&folder)?, out.join(example).with_extension("wasm"))?;
         println!("cargo::rerun-if-changed={}", folder.display());

@@ -121,6 +121,33 @@ fn a_projection_is_deployed_read_repaired_and_removed() {
 }
 
 #[test]
+fn results_are_filtered_and_printed_as_csv_in_which_text_stays_text() {
+    let store = Fixture::new();
+    store.deploy("p", &Guest::Raw.defined(json!({"index": ["n"], "search": ["who"]}))).unwrap();
+    store.add("=1+1", json!({"do": "set", "state": {"n": -5, "who": {"name": "@Zoë, \"Z\""}}}));
+    store.add("b", json!({"do": "set", "state": {"n": 7, "+tags": ["x"], "key": null}}));
+    store.add("c", json!({"do": "set", "state": true}));
+    assert_eq!(
+        store.prints("query p --csv"),
+        "key,n,who.name,'+tags,state.key,state\n'=1+1,-5,\"'@Zoë, \"\"Z\"\"\",,,\nb,7,,\"[\"\"x\"\"]\",,\nc,,,,,true\n"
+    );
+    let first_key = |options| store.json(&format!("query p {options}"))[0]["key"].clone();
+    assert_eq!(
+        [first_key("--where n>0"), first_key("--order-by n --desc"), first_key("--search zoe")],
+        ["b", "b", "=1+1"]
+    );
+    assert_eq!(store.json("query p --at 1").as_array().unwrap().len(), 1);
+    store.fails("get p b --at 1", 3, "as of position 1");
+    store.fails("query p --where n", 2, "FIELD=VALUE");
+
+    assert_eq!(store.prints("sql SELECT\tkey,n\tFROM\tp\tWHERE\tn<0 --csv"), "key,n\n'=1+1,-5\n");
+    assert_eq!(store.prints("sql SELECT\tn\tFROM\tp\tWHERE\tn>9 --csv"), "n\n");
+    assert_eq!(store.prints("sql SELECT\tn\tFROM\tp\tORDER\tBY\t1"), "N\n\n-5\n7\n");
+    assert_eq!(store.json("sql SELECT\tmax(n)\tAS\tm\tFROM\tp"), json!([{"m": 7}]));
+    assert_says(store.prints("verify p"), &["3 keys", "the same"]);
+}
+
+#[test]
 fn an_export_piped_into_import_gives_the_same_log() {
     let (store, copy) = (Fixture::new(), Fixture::new());
     store.add_all((0..300).map(|index| {

@@ -40,7 +40,7 @@ fn cart() {
 }
 
 #[test]
-fn billing() {
+fn billing_and_statements() {
     let usage = |name, seconds, cents| json!({"from": "7", "name": name, "to": "8", "at": "2013-01-05T10:00:00Z", "seconds": seconds, "cents": cents});
     let events = [
         ("sms-7", "Sms", "2013-01-05", usage("Old", 0, 10)),
@@ -48,7 +48,9 @@ fn billing() {
         ("call-7", "Call", "2013-01-05", usage("\"New\"", 90, 45)),
     ];
     let bill = json!({"name": "\"New\"", "month": "2013-01", "sms": 1, "mms": 1, "call_seconds": 90, "total_cents": 85});
-    assert_eq!(results("billing", events), json!({"customers/7/2013-01": bill}));
+    for example in ["billing", "statements"] {
+        assert_eq!(results(example, events.clone()), json!({"customers/7/2013-01": bill}));
+    }
 }
 
 #[test]

@@ -12,5 +12,6 @@ mod imports_are_all_or_nothing;
 mod late_events;
 mod limits_hold;
 mod one_rule;
+mod queries_pick_right;
 mod support;
 mod times_read_right;

@@ -8,8 +8,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use foldhost::{
-    Error, Event, Expect, Fault, Freshness, Import, Imported, Mapping, NewEvent, Read, Result,
-    Store,
+    Error, Event, Expect, Fault, Freshness, Import, Imported, Mapping, NewEvent, Query, Read,
+    Result, Store,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -59,8 +59,10 @@ impl Guest {
             Self::Batch => TYPED.clone(),
             Self::Plain => renamed(TYPED.clone(), "foldhost:batch/", "foldhost:other/"),
         };
-        let (blank, set) = (format!("{:~<512}", "@"), format!("{:512}", settings.to_string()));
-        overwrite(&mut wasm, blank.as_bytes(), set.as_bytes());
+        let mut set = settings.to_string().into_bytes();
+        assert!(set.len() <= 512);
+        set.resize(512, b' ');
+        overwrite(&mut wasm, format!("{:~<512}", "@").as_bytes(), &set);
         wasm
     }
 }
@@ -131,7 +133,7 @@ impl Fixture {
     /// Each state as its exact text.
     pub fn texts(&self, name: &str, freshness: Freshness) -> Result<BTreeMap<String, String>> {
         let mut states = BTreeMap::new();
-        self.query(name, "", freshness, |entry| {
+        self.query(name, &Query::default(), freshness, |entry| {
             states.insert(entry.key, entry.state.to_string());
             ControlFlow::Continue(())
         })?;

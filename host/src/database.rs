@@ -7,14 +7,14 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags};
 
 use crate::files::Lock;
 use crate::model::{Error, Result};
 
 /// Large enough for about fifty small events, small enough for a one-event commit.
 pub(crate) const PAGE_BYTES: usize = 8192;
-const WAIT_FOR_WRITER: Duration = Duration::from_secs(30);
+pub(crate) const WAIT_FOR_WRITER: Duration = Duration::from_secs(30);
 const IDLE_CONNECTIONS: usize = 4;
 const FLUSH_EVERY: Duration = Duration::from_millis(20);
 
@@ -47,6 +47,16 @@ impl Database {
     pub fn open(path: PathBuf, format: &'static Format, creation_lock: &Path) -> Result<Self> {
         let database = Self { path, format, idle: Mutex::default(), writer: Mutex::default() };
         database.prepare(creation_lock).map_err(|error| Error::file(&database.path, error))?;
+        Ok(database)
+    }
+
+    /// A nameless database, which spills to the system's temporary folder and is gone with its connection.
+    ///
+    /// It has only that one connection, so its user must not hold two leases at once.
+    pub fn temporary(format: &'static Format) -> Result<Self> {
+        let database =
+            Self { path: PathBuf::new(), format, idle: Mutex::default(), writer: Mutex::default() };
+        database.connection()?.execute_batch(format.schema)?;
         Ok(database)
     }
 
@@ -177,12 +187,12 @@ pub(crate) struct Lease<'a> {
 impl Lease<'_> {
     /// A transaction that takes no write lock on the file. It may write temporary tables.
     pub fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        self.transact(TransactionBehavior::Deferred, work)
+        self.transact("BEGIN", work)
     }
 
     pub fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let _turn = self.database.writer.lock();
-        self.transact(TransactionBehavior::Immediate, work)
+        self.transact("BEGIN IMMEDIATE", work)
     }
 
     pub fn write_sized<T>(
@@ -190,7 +200,7 @@ impl Lease<'_> {
         size: Size,
         work: impl FnOnce(&Connection) -> Result<T>,
     ) -> Result<T> {
-        if size == Size::Small {
+        if size == Size::Small || self.database.path.as_os_str().is_empty() {
             return self.write(work);
         }
         let database = self.database;
@@ -203,15 +213,16 @@ impl Lease<'_> {
         written
     }
 
-    fn transact<T>(
-        &self,
-        behavior: TransactionBehavior,
-        work: impl FnOnce(&Connection) -> Result<T>,
-    ) -> Result<T> {
-        let transaction = Transaction::new_unchecked(self, behavior)?;
-        let value = work(&transaction)?;
-        transaction.commit()?;
-        Ok(value)
+    fn transact<T>(&self, begin: &str, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        // rusqlite's own transactions parse these words anew, which costs as much as a small read.
+        // If `work` panics, the connection is closed and not reused, and that rolls back.
+        let run = |sql| Ok::<_, Error>(self.prepare_cached(sql)?.execute([])?);
+        run(begin)?;
+        let outcome = work(self).and_then(|value| run("COMMIT").map(|_| value));
+        if !self.is_autocommit() {
+            _ = run("ROLLBACK");
+        }
+        outcome
     }
 }
 

@@ -29,15 +29,19 @@ mod model;
 mod project;
 mod results;
 mod slots;
+mod sql;
 mod store;
 
 pub use import::{Csv, DecimalMark, Import, Imported, Mapping, parse_time};
 pub use jiff::Timestamp;
 pub use log::{Events, Read, Stream};
 pub use model::{
-    Conflict, Error, ErrorKind, Event, Expect, Fault, Json, Limit, Limits, NewEvent, Position,
-    Receipt, Result, Revision,
+    Comparison, Conflict, Error, ErrorKind, Event, Expect, Fault, Field, Filter, Json, Limit,
+    Limits, NewEvent, Operand, Position, Query, Receipt, Result, Revision,
 };
 pub use project::build_project;
 pub use results::Entry;
-pub use store::{Answer, AsOf, Deployed, Freshness, Info, Phase, Status, Store};
+pub use sql::SqlRow;
+pub use store::{
+    Answer, AsOf, Deployed, Difference, Freshness, Info, Phase, SqlAnswer, Status, Store, Verified,
+};

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hint::black_box;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,8 @@ pub struct Settings {
     #[serde(default)]
     pub fixed: bool,
 }
+
+static CALLS: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     pub static SET: Settings = serde_json::from_slice(black_box(&SETTINGS)).expect("settings");
@@ -93,6 +96,7 @@ impl State {
             "nan" => self.sum = f64::NAN,
             "grow" | "many-keys" => self.note = "x".repeat(order.n as usize),
             "print" => (0..order.n).for_each(|line| println!("line {line} of {position}")),
+            "impure" => self.count += CALLS.fetch_add(1, Ordering::Relaxed),
             "probe" => self.note = probe(),
             _ => {}
         }

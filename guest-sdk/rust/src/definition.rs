@@ -24,6 +24,8 @@ pub struct Definition<D> {
     pub(crate) types: Vec<String>,
     pub(crate) keying: Keying<D>,
     pub(crate) by_time: bool,
+    index: Vec<String>,
+    search: Vec<String>,
 }
 
 impl<D> Default for Definition<D> {
@@ -34,6 +36,8 @@ impl<D> Default for Definition<D> {
             types: Vec::new(),
             keying: Keying::Stream,
             by_time: false,
+            index: Vec::new(),
+            search: Vec::new(),
         }
     }
 }
@@ -80,6 +84,18 @@ impl<D> Definition<D> {
         self
     }
 
+    /// Indexes these fields of the state, given as dotted paths, for filtering and sorting.
+    pub fn index(mut self, fields: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.index.extend(fields.into_iter().map(Into::into));
+        self
+    }
+
+    /// Lets the words in these fields of the state, given as dotted paths, be searched.
+    pub fn search(mut self, fields: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.search.extend(fields.into_iter().map(Into::into));
+        self
+    }
+
     pub(crate) fn to_json(&self) -> String {
         json!({
             "from": {"streams": self.streams, "categories": self.categories, "types": self.types},
@@ -89,6 +105,8 @@ impl<D> Definition<D> {
                 Keying::Computed(_) => "computed",
             },
             "order": if self.by_time { "time" } else { "arrival" },
+            "index": self.index,
+            "search": self.search,
         })
         .to_string()
     }

@@ -3,6 +3,7 @@
 //! Both sides run as whole processes, in turn, so that the machine's moods fall on both alike.
 
 mod native;
+mod reads;
 #[path = "../../src/cli/usage.rs"]
 mod usage;
 
@@ -28,6 +29,12 @@ struct Options {
     /// How many customers have them; each gets up to four keys
     #[arg(long, default_value_t = 50_000)]
     customers: u64,
+    /// How many results the reads are made on
+    #[arg(long, default_value_t = 1_000_000)]
+    results: u64,
+    /// Run only this part
+    #[arg(long, value_parser = ["native", "reads"])]
+    only: Option<String>,
     /// How often each side runs
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
@@ -55,13 +62,40 @@ fn main() -> Result<()> {
     match options.baseline {
         Some(Baseline::NativeImport { ndjson, folder }) => native::import(&ndjson, &folder),
         Some(Baseline::NativeRebuild { folder }) => native::rebuild(&folder),
-        None => compare(&options),
+        None => {
+            let parts = [("native", beside_native as fn(&Options) -> _), ("reads", beside_sqlite)];
+            let mut parts = parts
+                .iter()
+                .filter(|(name, _)| options.only.as_deref().is_none_or(|only| only == *name));
+            parts.try_for_each(|(_, run)| run(&options))
+        }
     }
 }
 
-fn compare(options: &Options) -> Result<()> {
-    // Not the system's temporary folder, which may be in memory, where fsync is free.
-    let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+/// Not the system's temporary folder, which may be in memory, where fsync is free.
+fn scratch() -> Result<tempfile::TempDir> {
+    Ok(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?)
+}
+
+fn beside_sqlite(options: &Options) -> Result<()> {
+    let (scratch, results) = (scratch()?, options.results);
+    let rows = reads::run(scratch.path(), results, options.runs)?;
+    println!("\nReads of {results} results through the library, equal on both sides.\n");
+    println!("{:<22}{:>10}{:>10}{:>20}", "", "foldhost", "SQLite", "foldhost / SQLite");
+    for (work, [ours, theirs]) in rows {
+        println!("{work:<22}{ours:>10.1}{theirs:>10.1}{:>20.2}", ours / theirs);
+    }
+    let time = |count| reads::newest_first(scratch.path(), count);
+    let [large, small] = medians(options.runs, || Ok([time(results)?, time(results / 10)?]))?;
+    println!(
+        "\nNewest first into one time-ordered key: {results} events take {large:.3} s, {:.1} times what a tenth take.",
+        large / small
+    );
+    Ok(())
+}
+
+fn beside_native(options: &Options) -> Result<()> {
+    let scratch = scratch()?;
     let [ndjson, ours, theirs] =
         ["usage.ndjson", "foldhost", "native"].map(|name| scratch.path().join(name));
     let mut file = BufWriter::new(File::create(&ndjson)?);

@@ -11,6 +11,7 @@ use super::usage;
 
 const CART: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/cart.wasm"));
 const BILLING: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/billing.wasm"));
+const STATEMENTS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/statements.wasm"));
 const USAGE_EVENTS: u64 = 500_000;
 const CUSTOMERS: u64 = 5_000;
 
@@ -36,8 +37,9 @@ impl Demo<'_> {
     }
 
     fn show(&mut self, arguments: &[&str]) -> Result<()> {
-        let quoted =
-            |word: &&str| if word.contains('{') { format!("'{word}'") } else { word.to_string() };
+        let quoted = |word: &&str| {
+            if word.contains(['{', ' ', '>']) { format!("'{word}'") } else { word.to_string() }
+        };
         self.out.say(format_args!(
             "$ foldhost {}",
             arguments.iter().map(quoted).collect::<Vec<_>>().join(" ")
@@ -91,6 +93,21 @@ impl Demo<'_> {
         ))
     }
 
+    fn search(&mut self) -> Result<()> {
+        fs::write("statements.wasm", STATEMENTS)?;
+        self.tell("Results are documents: filter, sort and search them, or use SQL (examples/statements).")?;
+        self.show(&["deploy", "statements", "statements.wasm"])?;
+        self.show(&[
+            "query",
+            "statements",
+            "--search",
+            "customer 42",
+            "--where",
+            "month>=2013-03",
+        ])?;
+        self.show(&["sql", "SELECT month, max(total_cents) AS most FROM statements GROUP BY month"])
+    }
+
     fn fault(&mut self) -> Result<()> {
         self.tell("A bad event stops its projection there. Nothing is skipped unless you say so.")?;
         let sms = r#"{"from":"42","name":"Customer 42","at":"2013-04-30T12:00:00Z","cents":"ten"}"#;
@@ -108,7 +125,11 @@ pub fn run(execute: Execute<'_>, out: &mut Output) -> Result<()> {
     let (home, folder) = (std::env::current_dir()?, tempfile::tempdir()?);
     std::env::set_current_dir(&folder)?;
     let mut demo = Demo { execute, out };
-    let told = demo.cart().and_then(|()| demo.billing()).and_then(|()| demo.fault());
+    let told = demo
+        .cart()
+        .and_then(|()| demo.billing())
+        .and_then(|()| demo.search())
+        .and_then(|()| demo.fault());
     std::env::set_current_dir(home)?;
     told?;
     out.say("\nThat was all in a temporary folder. For your own events: foldhost import --help")

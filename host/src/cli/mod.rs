@@ -6,6 +6,7 @@ mod import;
 mod output;
 mod projections;
 mod results;
+mod spreadsheet;
 mod tenant;
 mod usage;
 
@@ -82,8 +83,11 @@ enum Command {
     Logs(projections::Named),
     Get(results::Get),
     Query(results::Query),
+    Sql(results::Sql),
     /// Fold the whole log again, and return when done
     Rebuild(projections::Named),
+    /// Fold the whole log again on the side, and compare with the stored results
+    Verify(projections::Named),
     /// Pass over the event at which a projection has faulted
     Skip(projections::Named),
     /// Remove a projection and its results; the events stay
@@ -137,6 +141,8 @@ fn run(command: Command, global: &Global, out: &mut Output) -> Result<()> {
         Command::Logs(named) => named.logs(&open()?, out),
         Command::Get(get) => get.run(&open()?, out),
         Command::Query(query) => query.run(&open()?, out),
+        Command::Sql(sql) => sql.run(&open()?, out),
+        Command::Verify(named) => named.verify(&open()?, out),
         Command::Rebuild(named) => named.rebuild(&open()?, out),
         Command::Skip(named) => named.skip(&open()?, out),
         Command::Remove(named) => named.remove(&open()?, global.yes, out),

@@ -65,6 +65,11 @@ impl Output {
         Ok(self.stdout.write_all(b"\n")?)
     }
 
+    pub fn csv(&mut self) -> csv::Writer<impl Write> {
+        self.clear_bar();
+        csv::Writer::from_writer(&mut self.stdout)
+    }
+
     /// Text for people only.
     pub fn say(&mut self, text: impl Display) -> Result<()> {
         if !self.json {
@@ -86,13 +91,30 @@ impl Output {
         header: [&str; N],
         cells: [&dyn Display; N],
     ) -> Result<()> {
+        self.wide_row(value, &header, cells)
+    }
+
+    /// As [`Self::row`], with columns that are known only at run time.
+    pub fn wide_row<'a>(
+        &mut self,
+        value: &impl Serialize,
+        header: &[impl AsRef<str>],
+        cells: impl IntoIterator<Item = &'a dyn Display>,
+    ) -> Result<()> {
         if self.json {
             return self.json_line(value);
         }
         if !std::mem::replace(&mut self.has_header, true) {
-            self.rows.push(header.map(str::to_uppercase).into());
+            self.rows.push(
+                header.iter().map(|name| printable(name.as_ref(), false).to_uppercase()).collect(),
+            );
         }
-        self.rows.push(cells.map(|cell| printable(&cell.to_string(), false).into_owned()).into());
+        self.rows.push(
+            cells
+                .into_iter()
+                .map(|cell| printable(&cell.to_string(), false).into_owned())
+                .collect(),
+        );
         if self.rows.len() >= ROWS_AT_ONCE {
             self.print_rows()?;
         }
@@ -111,7 +133,9 @@ impl Output {
         let mut table = Table::new();
         table.load_style(presets::NOTHING).add_rows(self.rows.drain(..));
         table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-        for (line, last) in table.lines().zip(last_cells) {
+        let has_others = table.column_count() > 0;
+        let lines = table.lines().filter(|_| has_others);
+        for (line, last) in lines.chain(std::iter::repeat(String::new())).zip(last_cells) {
             let line = line + &last;
             let cut = self
                 .width

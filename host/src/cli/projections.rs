@@ -1,10 +1,10 @@
-//! `deploy`, `status`, `logs`, `rebuild`, `skip` and `remove`.
+//! `deploy`, `status`, `logs`, `rebuild`, `verify`, `skip` and `remove`.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use foldhost::{Status, Store};
+use foldhost::{Difference, Json, Status, Store};
 use serde_json::json;
 
 use super::output::{Output, counted};
@@ -84,6 +84,27 @@ impl Named {
 
     pub fn rebuild(self, store: &Store, out: &mut Output) -> Result<()> {
         print_statuses(&[store.rebuild(&self.name)?], out)
+    }
+
+    pub fn verify(self, store: &Store, out: &mut Output) -> Result<()> {
+        let verified = store.verify(&self.name)?;
+        let (keys, position) = (counted(verified.keys, "key"), verified.position);
+        out.report(
+            &verified,
+            format_args!("Compared {keys} with a refold up to position {position}."),
+        )?;
+        for Difference { key, stored, refolded, .. } in &verified.differences {
+            let [stored, refolded] =
+                [stored, refolded].map(|state| state.as_ref().map_or("none", Json::as_str));
+            out.say(format_args!("\n{key}\n  stored    {stored}\n  refolded  {refolded}"))?;
+        }
+        ensure!(
+            verified.different == 0,
+            "{} came out otherwise: the fold is not pure, or the results were damaged (`foldhost rebuild {}`)",
+            counted(verified.different, "key"),
+            self.name
+        );
+        out.say("All are the same.")
     }
 
     pub fn skip(self, store: &Store, out: &mut Output) -> Result<()> {

@@ -1,20 +1,23 @@
-//! `get` and `query`.
+//! `get`, `query` and `sql`.
 
+use std::fmt::Display;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
-use foldhost::{AsOf, Error, Freshness, Store};
+use foldhost::{AsOf, Error, Field, Filter, Freshness, Position, SqlRow, Store};
+use serde_json::Value;
 
 use super::output::Output;
+use super::spreadsheet::{Sheet, json_cell, text_cell, write_row};
 
 #[derive(Args)]
 struct Waiting {
     /// Answer at once, without folding what has been appended since
     #[arg(long, conflicts_with = "timeout")]
     stale: bool,
-    /// How many seconds to wait for the projection to catch up [default: 30]
+    /// How many seconds to wait for the answer to be folded [default: 30]
     #[arg(long, value_name = "S", value_parser = seconds)]
     timeout: Option<Duration>,
 }
@@ -24,11 +27,28 @@ fn seconds(text: &str) -> Result<Duration> {
 }
 
 impl Waiting {
-    fn freshness(&self) -> Freshness {
-        match self.stale {
-            true => Freshness::Stale,
-            false => self.timeout.map_or_else(Freshness::default, Freshness::Wait),
+    fn freshness(&self, at: Option<u64>) -> Freshness {
+        let timeout = self.timeout.unwrap_or(Freshness::USUAL_WAIT);
+        match at {
+            Some(position) => Freshness::At(Position(position), timeout),
+            None if self.stale => Freshness::Stale,
+            None => Freshness::Wait(timeout),
         }
+    }
+}
+
+#[derive(Args)]
+struct Moment {
+    #[command(flatten)]
+    waiting: Waiting,
+    /// Give the results as of an earlier position, by folding the log up to it again
+    #[arg(long, value_name = "POSITION", conflicts_with = "stale")]
+    at: Option<u64>,
+}
+
+impl Moment {
+    fn freshness(&self) -> Freshness {
+        self.waiting.freshness(self.at)
     }
 }
 
@@ -37,6 +57,12 @@ fn remark_if_stale(as_of: AsOf, out: &mut Output) -> Result<()> {
         out.remark(format_args!("Stale: this is as of position {}.", as_of.position))?;
     }
     Ok(())
+}
+
+/// Keeps the first failure to print, and stops the read there.
+fn unless_failed(printed: &mut Result<()>, outcome: Result<()>) -> ControlFlow<()> {
+    *printed = outcome;
+    if printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
 }
 
 /// Read one result, including everything appended so far
@@ -49,13 +75,13 @@ pub struct Get {
     #[arg(allow_negative_numbers = true)]
     key: String,
     #[command(flatten)]
-    waiting: Waiting,
+    moment: Moment,
 }
 
 impl Get {
     pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
-        let Self { name, key, waiting } = self;
-        let answer = store.get(&name, &key, waiting.freshness())?;
+        let Self { name, key, moment } = self;
+        let answer = store.get(&name, &key, moment.freshness())?;
         let Some(state) = &answer.state else {
             let position = answer.as_of.position;
             return Err(Error::NotFound(format!(
@@ -68,34 +94,120 @@ impl Get {
     }
 }
 
-/// Read results in key order, including everything appended so far
+/// Read results, including everything appended so far
 #[derive(Args)]
-#[command(after_help = "Example: foldhost query billing --prefix customers/42/")]
+#[command(
+    after_help = "Example: foldhost query statements --where month=2013-01 --order-by total_cents --desc --limit 5"
+)]
 pub struct Query {
     /// The projection
     name: String,
     /// Only keys that start with this
     #[arg(long, value_name = "P", default_value = "", hide_default_value = true)]
     prefix: String,
+    /// Only states whose field compares so, with = != < <= > or >=; may be repeated
+    #[arg(long = "where", value_name = "FIELD>=VALUE")]
+    filters: Vec<Filter>,
+    /// Only states with all of these words in the fields that the projection searches
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    search: Option<String>,
+    /// Sort by this field [default: by key]
+    #[arg(long, value_name = "FIELD")]
+    order_by: Option<Field>,
+    /// Reverse the order
+    #[arg(long)]
+    desc: bool,
     /// Stop after this many results
     #[arg(long, value_name = "N")]
-    limit: Option<usize>,
+    limit: Option<u64>,
+    /// Print CSV, with a column for each field
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
     #[command(flatten)]
-    waiting: Waiting,
+    moment: Moment,
 }
 
 impl Query {
     pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
-        let (mut room, mut printed) = (0..self.limit.unwrap_or(usize::MAX), Ok(()));
-        let as_of = store.query(&self.name, &self.prefix, self.waiting.freshness(), |entry| {
-            if room.next().is_none() || printed.is_err() {
-                return ControlFlow::Break(());
-            }
-            printed = out.row(&entry, ["key", "state"], [&entry.key, &entry.state]);
-            ControlFlow::Continue(())
+        let Self { name, prefix, filters, search, order_by, desc, limit, csv, moment } = self;
+        ensure!(!(csv && out.json), "--csv and --json cannot go together");
+        let query = foldhost::Query { prefix, filters, search, order_by, descending: desc, limit };
+        let (mut sheet, mut printed) = (csv.then(Sheet::new).transpose()?, Ok(()));
+        let as_of = store.query(&name, &query, moment.freshness(), |entry| {
+            let outcome = match &mut sheet {
+                Some(sheet) => sheet.add(&entry),
+                None => out.row(&entry, ["key", "state"], [&entry.key, &entry.state]),
+            };
+            unless_failed(&mut printed, outcome)
         })?;
         printed?;
-        out.or_say("No results.")?;
+        match sheet {
+            Some(sheet) => sheet.write(&mut out.csv())?,
+            None => out.or_say("No results.")?,
+        }
         remark_if_stale(as_of, out)
     }
+}
+
+/// Run a read-only SQL query over `events` and a view for each projection
+#[derive(Args)]
+#[command(
+    after_help = "Example: foldhost sql 'SELECT month, sum(total_cents) FROM statements GROUP BY month'"
+)]
+pub struct Sql {
+    /// One SELECT statement
+    #[arg(allow_hyphen_values = true)]
+    query: String,
+    /// Print CSV
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    #[command(flatten)]
+    waiting: Waiting,
+}
+
+impl Sql {
+    pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
+        ensure!(!(self.csv && out.json), "--csv and --json cannot go together");
+        let (freshness, mut printed) = (self.waiting.freshness(None), Ok(()));
+        if !self.csv {
+            let answer = store.sql(&self.query, freshness, |row| {
+                unless_failed(&mut printed, print_row(&row, out))
+            })?;
+            printed?;
+            out.or_say("No rows.")?;
+            return remark_if_stale(answer.as_of, out);
+        }
+        let (mut sheet, mut has_header) = (out.csv(), false);
+        let header = |columns: &[String]| {
+            columns.iter().map(|name| text_cell(name).into()).collect::<Vec<_>>()
+        };
+        let mut print = |row: SqlRow<'_>| {
+            if !std::mem::replace(&mut has_header, true) {
+                write_row(&mut sheet, header(row.columns))?;
+            }
+            let cells: Result<Vec<_>> =
+                row.values.iter().map(|value| json_cell(&value.to_string())).collect();
+            write_row(&mut sheet, cells?)
+        };
+        let answer =
+            store.sql(&self.query, freshness, |row| unless_failed(&mut printed, print(row)))?;
+        printed?;
+        if !has_header {
+            write_row(&mut sheet, header(&answer.columns))?;
+        }
+        sheet.flush()?;
+        drop(sheet);
+        remark_if_stale(answer.as_of, out)
+    }
+}
+
+fn print_row(row: &SqlRow<'_>, out: &mut Output) -> Result<()> {
+    fn shown(value: &Value) -> &dyn Display {
+        match value {
+            Value::Null => &"",
+            Value::String(text) => text,
+            number => number,
+        }
+    }
+    out.wide_row(row, row.columns, row.values.iter().map(shown))
 }

@@ -43,6 +43,20 @@ pub(crate) struct Version {
     pub skips: BTreeSet<u64>,
 }
 
+/// What a build must match to be up to date.
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub head: Position,
+    pub version: VersionId,
+    pub module: String,
+    /// How many events the version skips.
+    pub skipped: usize,
+}
+
+fn no_such_projection(name: &str) -> Error {
+    Error::NotFound(format!("there is no projection {name:?}; `foldhost status` lists them"))
+}
+
 fn find(connection: &Connection, name: &str, role: Role) -> Result<Option<Version>> {
     let row = connection
         .prepare_cached(
@@ -77,11 +91,21 @@ impl Log {
     }
 
     pub fn live_version(&self, name: &str) -> Result<Version> {
-        self.version(name, Role::Live)?.ok_or_else(|| {
-            Error::NotFound(format!(
-                "there is no projection {name:?}; `foldhost status` lists them"
-            ))
-        })
+        self.version(name, Role::Live)?.ok_or_else(|| no_such_projection(name))
+    }
+
+    /// Every read asks this, so it is one statement.
+    pub fn target(&self, name: &str) -> Result<Target> {
+        let connection = self.database.connection()?;
+        let mut statement = connection.prepare_cached(
+            "SELECT coalesce((SELECT first + count - 1 FROM blocks ORDER BY first DESC LIMIT 1), 0),
+                    id, module, (SELECT count(*) FROM skips WHERE version = id)
+             FROM versions WHERE name = ? AND role = ?",
+        )?;
+        let row =
+            statement.query_row((name, Role::Live.as_str()), |row| row.try_into()).optional()?;
+        let (head, id, module, skipped) = row.ok_or_else(|| no_such_projection(name))?;
+        Ok(Target { head: Position(head), version: VersionId(id), module, skipped })
     }
 
     pub fn projection_names(&self) -> Result<Vec<String>> {

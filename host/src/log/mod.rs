@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 pub(crate) use self::block::{Block, Cursor, parse_line};
-pub(crate) use self::catalog::{Role, Version};
+pub(crate) use self::catalog::{Role, Target, Version};
 pub use self::read::{Events, Read};
 pub(crate) use self::scan::Candidates;
 pub use self::stream_index::Stream;

@@ -7,12 +7,15 @@ use rusqlite::{Connection, OptionalExtension, Params};
 use serde::Serialize;
 
 use super::Log;
+use crate::database::PageCache;
 use crate::model::{Error, Result, Revision};
 use crate::slots::{KeyHash, Slots};
 
 const CHUNK_REVISIONS: usize = 128;
 /// Bounds a bulk write's memory.
 const PENDING_BYTES: usize = 128 << 20;
+/// A bulk write that carries on more stored streams than this is reading the index in no order.
+const LOOKUPS_IN_USUAL_CACHE: usize = 10_000;
 
 /// A stream, as listed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -96,6 +99,7 @@ pub(super) struct Pending {
     /// By slot.
     chunks: Vec<Chunk>,
     positions: usize,
+    chunks_found: usize,
 }
 
 impl Pending {
@@ -115,6 +119,11 @@ impl Pending {
         for stream in &self.streams.keys()[self.chunks.len()..] {
             let chunk = Chunk::up_to(connection, stream, u64::MAX)?.unwrap_or_default();
             self.positions += chunk.positions.len();
+            self.chunks_found += usize::from(!chunk.positions.is_empty());
+            if self.chunks_found == LOOKUPS_IN_USUAL_CACHE {
+                self.chunks_found += 1;
+                PageCache::Wide.give_to(connection)?;
+            }
             self.chunks.push(chunk);
         }
         // Read in one short loop, the chunks' cache misses overlap.

@@ -2,12 +2,14 @@
 
 use foldhash::HashSet;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result};
 use super::names::category;
+use super::query::Field;
 
 const LONGEST_DEFINITION: usize = 1 << 20;
+const MOST_FIELDS: usize = 32;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -15,9 +17,15 @@ pub(crate) struct Definition {
     pub from: Selection,
     pub key: Keying,
     pub order: Order,
-    /// These two change no result, so a module may declare them though no query uses them.
-    index: Vec<String>,
-    search: Vec<String>,
+    index: Vec<Field>,
+    search: Vec<Field>,
+}
+
+/// The fields of a state that are indexed, and those that are searched.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Fields {
+    pub index: Vec<Field>,
+    pub search: Vec<Field>,
 }
 
 /// Which events are read. Streams and categories add up, types narrow, and nothing means all.
@@ -64,8 +72,24 @@ impl Definition {
         if !definition.from.results.is_empty() {
             return Err(refused("has `from.results`, which this release does not support"));
         }
+        for fields in [&definition.index, &definition.search] {
+            if fields.len() > MOST_FIELDS {
+                return Err(refused(&format!(
+                    "can index {MOST_FIELDS} fields at most, and search as many"
+                )));
+            }
+            if let Some(twice) =
+                fields.iter().enumerate().find(|(nth, field)| fields[..*nth].contains(field))
+            {
+                return Err(refused(&format!("names the field {:?} twice", twice.1.to_string())));
+            }
+        }
         definition.from.check()?;
         Ok(definition)
+    }
+
+    pub fn fields(&self) -> Fields {
+        Fields { index: self.index.clone(), search: self.search.clone() }
     }
 }
 

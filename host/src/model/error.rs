@@ -54,6 +54,16 @@ pub enum Error {
         /// Where and why.
         fault: Box<Fault>,
     },
+    /// A fold on the side, for an earlier position or to verify, faulted. The projection itself goes on.
+    #[error("folding {name} again up to position {target} faulted {fault}")]
+    RefoldFaulted {
+        /// The projection.
+        name: String,
+        /// How far the fold had to get.
+        target: Position,
+        /// Where and why.
+        fault: Box<Fault>,
+    },
     /// A projection did not catch up in the time allowed.
     #[error(
         "projection {name} has reached position {position} of {target} and time is up; \
@@ -95,9 +105,10 @@ impl Error {
             Self::NotFound(_) => ErrorKind::NotFound,
             Self::Conflict(_) => ErrorKind::Conflict,
             Self::InFile { cause, .. } => cause.kind(),
-            Self::Faulted { .. } | Self::NotTakenOver { .. } | Self::Behind { .. } => {
-                ErrorKind::Projection
-            }
+            Self::Faulted { .. }
+            | Self::NotTakenOver { .. }
+            | Self::RefoldFaulted { .. }
+            | Self::Behind { .. } => ErrorKind::Projection,
             Self::Storage(_) => ErrorKind::Storage,
         }
     }

@@ -39,7 +39,9 @@ pub(crate) fn check_projection(name: &str) -> Result<()> {
         )));
     }
     let lower = name.to_ascii_lowercase();
-    if lower == "events" || lower.starts_with("sqlite_") {
+    if ["events", "json_each", "json_tree"].contains(&lower.as_str())
+        || lower.starts_with("sqlite_")
+    {
         return Err(Error::Input(format!("{name:?} cannot name a projection: SQL needs the name")));
     }
     Ok(())

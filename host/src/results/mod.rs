@@ -1,19 +1,23 @@
 //! The results file: states and their checkpoints. Losing it costs only a rebuild.
 
 mod draft;
+mod fields;
+mod select;
+mod snapshot;
 mod tables;
 
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OptionalExtension, Params};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::draft::{Draft, Recalled};
+pub use self::snapshot::Entry;
+pub(crate) use self::snapshot::Snapshot;
 use self::tables::Tables;
 pub(crate) use self::tables::{Change, Stamp};
 use crate::database::{Database, Format};
-use crate::model::{Error, Fault, Json, Position, Result};
+use crate::model::{Error, Fault, Fields, Position, Result};
 
 static FORMAT: Format = Format {
     application_id: i32::from_be_bytes(*b"FHre"),
@@ -22,16 +26,6 @@ static FORMAT: Format = Format {
     pragmas: "PRAGMA synchronous = NORMAL;",
 };
 
-/// A key and its state.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Entry {
-    /// The key.
-    pub key: String,
-    /// The fold of the key's events.
-    pub state: Json,
-}
-
 /// One folding of one version of a projection.
 #[derive(Clone, Debug)]
 pub(crate) struct Build {
@@ -39,6 +33,8 @@ pub(crate) struct Build {
     pub name: String,
     pub version: u64,
     pub module: String,
+    /// As JSON, which only some reads need.
+    fields: String,
     pub serving: bool,
     /// The states are the fold of the log up to here.
     pub position: Position,
@@ -63,13 +59,17 @@ impl Build {
         self.halt.as_ref().map(|halt| &halt.fault)
     }
 
+    fn fields(&self) -> Result<Fields> {
+        serde_json::from_str(&self.fields).map_err(Error::damaged)
+    }
+
     fn tables(&self) -> Tables {
         Tables::of_build(self.id)
     }
 
     fn select(connection: &Connection, condition: &str, params: impl Params) -> Result<Vec<Self>> {
         let mut statement = connection.prepare_cached(&format!(
-            "SELECT id, name, version, module, serving, position, skipped, halt
+            "SELECT id, name, version, module, serving, position, skipped, halt, fields
              FROM _builds WHERE {condition}"
         ))?;
         let rows = statement.query_and_then(params, |row| {
@@ -79,6 +79,7 @@ impl Build {
                 name: row.get(1)?,
                 version: row.get(2)?,
                 module: row.get(3)?,
+                fields: row.get(8)?,
                 serving: row.get(4)?,
                 position: Position(row.get(5)?),
                 skipped: row.get(6)?,
@@ -95,17 +96,15 @@ impl Build {
 fn drop_builds(connection: &Connection, condition: &str, params: impl Params) -> Result<()> {
     for build in Build::select(connection, condition, params)? {
         if build.serving {
-            connection.execute(&format!("DROP VIEW IF EXISTS {}", quoted(&build.name)), [])?;
+            connection
+                .execute(&format!("DROP VIEW IF EXISTS {}", fields::quoted(&build.name)), [])?;
         }
         build.tables().drop(connection)?;
+        fields::drop(connection, &build.tables().states)?;
         connection.execute("DELETE FROM _builds WHERE id = ?", [build.id])?;
         connection.execute("DELETE FROM _output WHERE build = ?", [build.id])?;
     }
     Ok(())
-}
-
-fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 pub(crate) struct Results {
@@ -115,6 +114,11 @@ pub(crate) struct Results {
 impl Results {
     pub fn open(path: PathBuf, creation_lock: &Path) -> Result<Self> {
         Ok(Self { database: Database::open(path, &FORMAT, creation_lock)? })
+    }
+
+    /// Results that are gone once this is dropped.
+    pub fn temporary() -> Result<Self> {
+        Ok(Self { database: Database::temporary(&FORMAT)? })
     }
 
     pub fn path(&self) -> &Path {
@@ -151,15 +155,16 @@ impl Results {
     }
 
     /// Starts an empty build that nobody reads yet.
-    pub fn start(&self, name: &str, version: u64, module: &str) -> Result<Build> {
+    pub fn start(&self, name: &str, version: u64, module: &str, fields: &Fields) -> Result<Build> {
         self.database.write(|connection| {
             connection.execute(
-                "INSERT INTO _builds (name, version, module) VALUES (?, ?, ?)",
-                (name, version, module),
+                "INSERT INTO _builds (name, version, module, fields) VALUES (?, ?, ?, ?)",
+                (name, version, module, serde_json::json!(fields).to_string()),
             )?;
             let build =
                 Build::select(connection, "id = ?", [connection.last_insert_rowid()])?.remove(0);
             build.tables().create(connection)?;
+            fields::create(connection, &build.tables().states, fields)?;
             Ok(build)
         })
     }
@@ -169,9 +174,7 @@ impl Results {
         self.database.write(|connection| {
             drop_builds(connection, "name = ? COLLATE NOCASE AND serving", [&build.name])?;
             connection.execute("UPDATE _builds SET serving = TRUE WHERE id = ?", [build.id])?;
-            let (view, states) = (quoted(&build.name), build.tables().states);
-            Ok(connection
-                .execute_batch(&format!("CREATE VIEW {view} AS SELECT key, state FROM {states}"))?)
+            fields::create_view(connection, &build.name, &build.tables().states, &build.fields()?)
         })?;
         build.serving = true;
         Ok(())
@@ -217,48 +220,6 @@ impl Results {
             let build = Build::select(connection, "name = ? AND serving", [name])?.pop();
             work(build.map(|build| Snapshot { connection, build }))
         })
-    }
-}
-
-/// A build as it was at one commit.
-pub(crate) struct Snapshot<'a> {
-    connection: &'a Connection,
-    pub build: Build,
-}
-
-impl Snapshot<'_> {
-    pub fn state(&self, key: &str) -> Result<Option<Json>> {
-        Ok(self.build.tables().state(self.connection, key)?.flatten().map(Json::stored))
-    }
-
-    /// Calls `each` for the keys that start with `prefix`, in order.
-    pub fn entries(
-        &self,
-        prefix: &str,
-        mut each: impl FnMut(Entry) -> ControlFlow<()>,
-    ) -> Result<()> {
-        let states = self.build.tables().states;
-        let mut statement = self.connection.prepare_cached(&format!(
-            "SELECT key, state FROM {states} WHERE key >= ? ORDER BY key"
-        ))?;
-        for row in statement.query_map([prefix], |row| row.try_into())? {
-            let (key, state): (String, String) = row?;
-            if !key.starts_with(prefix)
-                || each(Entry { key, state: Json::stored(state) }).is_break()
-            {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    pub fn keys(&self) -> Result<u64> {
-        let sql = format!("SELECT count(*) FROM {}", self.build.tables().states);
-        Ok(self.connection.query_row(&sql, [], |row| row.get(0))?)
-    }
-
-    pub fn output(&self) -> Result<String> {
-        stored_output(self.connection, &self.build)
     }
 }
 

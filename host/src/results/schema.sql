@@ -3,12 +3,14 @@
 -- The identity of the log that these results were folded from.
 CREATE TABLE _identity (log TEXT NOT NULL);
 
--- One folding of one version. It owns the tables _states_ID and _inputs_ID.
+-- One folding of one version. It owns the tables _states_ID, _inputs_ID and _states_ID_search.
 CREATE TABLE _builds (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     name TEXT NOT NULL,
     version INTEGER NOT NULL,
     module TEXT NOT NULL,
+    -- What it indexes and searches, as JSON.
+    fields TEXT NOT NULL,
     serving INTEGER NOT NULL DEFAULT FALSE,
     -- The checkpoint, and how many events up to it were skipped.
     position INTEGER NOT NULL DEFAULT 0,

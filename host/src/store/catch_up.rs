@@ -7,13 +7,18 @@ use super::Store;
 use crate::fold::{self, End, Job};
 use crate::log::Version;
 use crate::model::{Definition, Position, Result};
-use crate::results::{Build, Halt};
+use crate::results::{Build, Halt, Results};
 
 /// Whether the build was folded by this version, leaving out just the events that it skips.
 pub(super) fn is_build_of(build: &Build, version: &Version) -> bool {
     build.version == version.id.0
         && build.module == version.module
         && build.skipped == version.skips.range(..=build.position.0).count()
+}
+
+pub(super) fn start_build(results: &Results, version: &Version) -> Result<Build> {
+    let fields = Definition::parse(&version.definition)?.fields();
+    results.start(&version.name, version.id.0, &version.module, &fields)
 }
 
 impl Store {
@@ -25,25 +30,22 @@ impl Store {
         let builds = self.results.builds(name)?.into_iter();
         let found =
             builds.filter(|build| is_build_of(build, &version)).max_by_key(|build| build.serving);
-        let mut build = found.map_or_else(|| self.start_build(&version), Ok)?;
+        let mut build = found.map_or_else(|| start_build(&self.results, &version), Ok)?;
         if !build.serving {
             self.results.serve(&mut build)?;
         }
         Ok((version, build))
     }
 
-    pub(super) fn start_build(&self, version: &Version) -> Result<Build> {
-        self.results.start(&version.name, version.id.0, &version.module)
-    }
-
     /// Folds to the log's end, or to a fault.
     pub(super) fn catch_up(&self, version: &Version, build: &mut Build) -> Result<()> {
-        self.catch_up_to(version, build, self.log.head()?, None).map(drop)
+        self.fold(&self.results, version, build, self.log.head()?, None).map(drop)
     }
 
     /// Folds to `head`, to a fault or to the deadline.
-    pub(super) fn catch_up_to(
+    pub(super) fn fold(
         &self,
+        results: &Results,
         version: &Version,
         build: &mut Build,
         head: Position,
@@ -67,7 +69,7 @@ impl Store {
         let (end, is_curable) = if from >= head.0 {
             (End::Done, false)
         } else if candidates.is_empty() {
-            self.results.draft(build, skips)?.publish(&[], head.0)?;
+            results.draft(build, skips)?.publish(&[], head.0)?;
             (End::Done, false)
         } else {
             let threads = self.threads.or_else(|| std::thread::available_parallelism().ok());
@@ -83,7 +85,7 @@ impl Store {
                 deadline,
                 progress: &|position| (self.progress)(position - from, head.0 - from),
             };
-            let run = fold::catch_up(&job, &self.results, build, &candidates, head.0)?;
+            let run = fold::catch_up(&job, results, build, &candidates, head.0)?;
             (run.end, run.is_curable)
         };
         let halt = match &end {
@@ -95,7 +97,7 @@ impl Store {
             End::OutOfTime => standing
                 .filter(|halt| build.position.0 == from || build.position < halt.fault.position),
         };
-        self.results.set_halt(build, halt)?;
+        results.set_halt(build, halt)?;
         Ok(end)
     }
 }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use super::catch_up::start_build;
 use super::{Status, Store};
 use crate::files::Lock;
 use crate::guest::Program;
@@ -97,7 +98,7 @@ impl Store {
         // So that the count shows what the new code changes, and not what was waiting to be folded.
         // A slow or broken version must not hold up its own replacement, though.
         let patience = (2 * started.elapsed()).max(Duration::from_secs(1));
-        _ = self.catch_up_to(live, &mut old, new.position, Some(Instant::now() + patience));
+        _ = self.fold(&self.results, live, &mut old, new.position, Some(Instant::now() + patience));
         let changed = self.results.differences(&old, &new)?;
         self.log.take_over(name)?;
         self.results.serve(&mut new)?;
@@ -113,14 +114,14 @@ impl Store {
         // A build that a crash left behind may be the one that should serve. If not, it goes.
         serving()?;
         self.results.drop_unserved(name)?;
-        let mut new = self.start_build(version)?;
+        let mut new = start_build(&self.results, version)?;
         self.catch_up(version, &mut new)?;
         let (folding, old) = serving()?;
         self.catch_up(version, &mut new)?;
         Ok((folding, old, new))
     }
 
-    fn catch_up_serving(&self, name: &str) -> Result<Build> {
+    pub(super) fn catch_up_serving(&self, name: &str) -> Result<Build> {
         let _folding = Lock::wait(&self.fold_lock(name))?;
         let (version, mut build) = self.serving_build(name)?;
         self.catch_up(&version, &mut build)?;
@@ -128,7 +129,7 @@ impl Store {
     }
 
     /// Takes the build lock of a projection that exists.
-    fn lock_existing(&self, name: &str) -> Result<(Lock, Version)> {
+    pub(super) fn lock_existing(&self, name: &str) -> Result<(Lock, Version)> {
         self.log.live_version(name)?;
         Ok((Lock::wait(&self.build_lock(name))?, self.log.live_version(name)?))
     }

@@ -4,6 +4,7 @@ mod catch_up;
 mod deploy;
 mod events;
 mod reads;
+mod refold;
 mod status;
 
 use std::num::NonZeroUsize;
@@ -12,7 +13,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 pub use self::deploy::Deployed;
-pub use self::reads::{Answer, AsOf, Freshness};
+pub use self::reads::{Answer, AsOf, Freshness, SqlAnswer};
+pub use self::refold::{Difference, Verified};
 pub use self::status::{Phase, Status};
 use crate::files;
 use crate::guest::Cache;
@@ -101,7 +103,7 @@ impl Store {
         self.folder.join(format!("locks/{}.fold", name.to_ascii_lowercase()))
     }
 
-    /// Held, and taken first, while a projection is deployed, rebuilt, removed or told to skip.
+    /// Held, and taken first, while a projection is deployed, rebuilt, verified, removed or told to skip.
     fn build_lock(&self, name: &str) -> PathBuf {
         self.fold_lock(name).with_extension("build")
     }

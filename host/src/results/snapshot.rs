@@ -1,0 +1,58 @@
+//! Reads a build as it was at one commit.
+
+use std::ops::ControlFlow;
+
+use rusqlite::Connection;
+use serde::Serialize;
+
+use super::select::{Select, select};
+use super::{Build, stored_output};
+use crate::model::{Json, Query, Result};
+
+/// A key and its state.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The key.
+    pub key: String,
+    /// The fold of the key's events.
+    pub state: Json,
+}
+
+pub(crate) struct Snapshot<'a> {
+    pub(super) connection: &'a Connection,
+    pub build: Build,
+}
+
+impl Snapshot<'_> {
+    pub fn state(&self, key: &str) -> Result<Option<Json>> {
+        Ok(self.build.tables().state(self.connection, key)?.flatten().map(Json::stored))
+    }
+
+    pub fn entries(
+        &self,
+        query: &Query,
+        mut each: impl FnMut(Entry) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let fields = self.build.fields()?;
+        let Select { sql, values } =
+            select(self.connection, &self.build.tables().states, &fields, query)?;
+        let mut statement = self.connection.prepare_cached(&sql)?;
+        for row in statement.query_map(rusqlite::params_from_iter(values), |row| row.try_into())? {
+            let (key, state): (String, String) = row?;
+            if each(Entry { key, state: Json::stored(state) }).is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn keys(&self) -> Result<u64> {
+        let sql = format!("SELECT count(*) FROM {}", self.build.tables().states);
+        Ok(self.connection.query_row(&sql, [], |row| row.get(0))?)
+    }
+
+    pub fn output(&self) -> Result<String> {
+        stored_output(self.connection, &self.build)
+    }
+}
