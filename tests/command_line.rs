@@ -145,6 +145,12 @@ fn results_are_filtered_and_printed_as_csv_in_which_text_stays_text() {
     assert_eq!(store.prints("sql SELECT\tn\tFROM\tp\tORDER\tBY\t1"), "N\n\n-5\n7\n");
     assert_eq!(store.json("sql SELECT\tmax(n)\tAS\tm\tFROM\tp"), json!([{"m": 7}]));
     assert_says(store.prints("verify p"), &["3 keys", "the same"]);
+
+    store.add("odd", json!({"do": "verbatim", "state": r#"{"a":{"b":"x;=1"},"a.b":"\ud83d"}"#}));
+    assert_eq!(
+        store.prints("query p --prefix odd --csv"),
+        "key,a.b,state.a.b\nodd,x;'=1,\"\"\"\\ud83d\"\"\"\n"
+    );
 }
 
 #[test]

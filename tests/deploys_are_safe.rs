@@ -29,7 +29,7 @@ fn a_bad_module_is_refused_and_changes_nothing() {
         (Guest::Raw.defined(json!({"from": {"results": ["live"]}})), "from.results"),
         (Guest::Raw.defined(json!({"key": "each"})), "unknown variant `each`"),
         (Guest::Raw.defined(json!({"index": ["a..b"]})), "is no field"),
-        (Guest::Raw.defined(json!({"search": ["a", "a"]})), "twice"),
+        (Guest::Raw.defined(json!({"index": ["a", "A"]})), "twice"),
         (Guest::Raw.defined(json!([])), "must be a JSON object"),
         (Guest::Raw.with(json!("no settings")), "failed to describe itself"),
     ];

@@ -186,6 +186,27 @@ fn search_follows_changes_removals_late_events_and_rebuilds() {
 }
 
 #[test]
+fn words_end_at_signs_and_punctuation_and_keep_their_vowel_marks() {
+    let store = Fixture::new();
+    store.deploy("p", &Guest::Raw.defined(json!({"search": ["text"]}))).unwrap();
+    store.set("a", json!({"text": "thanks🥰 100₽ ❤️John Smith कीमा cafe\u{301}"}));
+    for words in ["thanks", "100", "Smith,John", "कीमा", "café"] {
+        assert_eq!(store.found(words), ["a"], "{words}");
+    }
+    assert!(store.found("काम").is_empty());
+}
+
+#[test]
+fn a_state_too_deep_for_sqlite_is_a_fault_at_its_event() {
+    let store = Fixture::new();
+    store.deploy("p", &Guest::Raw.defined(json!({"index": ["n"], "search": ["n"]}))).unwrap();
+    for depth in [900, 901] {
+        store.add("s", json!({"do": "verbatim", "state": "[".repeat(depth) + &"]".repeat(depth)}));
+    }
+    assert_says(store.fault("p"), &["position 2", "900 levels"]);
+}
+
+#[test]
 fn sql_joins_events_and_projections_and_waits_only_for_those_that_it_reads() {
     let mut store = Fixture::new();
     store
@@ -237,6 +258,7 @@ fn sql_can_only_read() {
         "SELECT 1; DELETE FROM blocks",
         "SELECT load_extension('absent')",
         "SELEC 1",
+        r#"SELECT "mistyped" FROM events"#,
         "SELECT * FROM absent",
         "",
         "SELECT ?",

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use parking_lot::Mutex;
+use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
@@ -13,6 +14,8 @@ use serde_json::Value;
 
 use crate::database::WAIT_FOR_WRITER;
 use crate::model::{Error, Result};
+
+const ONLY_SELECT: &str = "only a SELECT can be run here, with no PRAGMA functions or extensions";
 
 /// Sees the `events` view and every projection's.
 pub(crate) struct Reader {
@@ -42,9 +45,7 @@ fn blame(error: rusqlite::Error) -> Error {
     match &error {
         rusqlite::Error::SqlInputError { msg, .. } => Error::Input(format!("bad SQL: {msg}")),
         rusqlite::Error::SqliteFailure(failure, _) => match failure.code {
-            AuthorizationForStatementDenied | ReadOnly => {
-                Error::input("only a SELECT can be run here")
-            }
+            AuthorizationForStatementDenied | ReadOnly => Error::input(ONLY_SELECT),
             Unknown | TooBig | TypeMismatch => Error::Input(format!("bad SQL: {error}")),
             _ => error.into(),
         },
@@ -57,6 +58,8 @@ impl Reader {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut connection = Connection::open_with_flags(results, flags)?;
         connection.busy_timeout(WAIT_FOR_WRITER)?;
+        // Otherwise a mistyped "column" silently becomes a string.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
         connection
             .execute("ATTACH CAST(? AS TEXT) AS log", [events.as_os_str().as_encoded_bytes()])?;
         let views_read = Arc::<Mutex<HashSet<String>>>::default();
@@ -84,7 +87,7 @@ impl Reader {
     pub fn views(&self, sql: &str) -> Result<HashSet<String>> {
         let statement = self.connection.prepare(sql).map_err(blame)?;
         if statement.column_count() == 0 || !statement.readonly() {
-            return Err(Error::input("only a SELECT can be run here"));
+            return Err(Error::input(ONLY_SELECT));
         }
         Ok(std::mem::take(&mut self.views_read.lock()))
     }

@@ -104,7 +104,11 @@ impl Named {
             counted(verified.different, "key"),
             self.name
         );
-        out.say("All are the same.")
+        out.say("All are the same.")?;
+        let fault = store.status(&self.name)?.fault;
+        fault.map_or(Ok(()), |fault| {
+            out.say(format_args!("It goes no further, since it faulted {fault}"))
+        })
     }
 
     pub fn skip(self, store: &Store, out: &mut Output) -> Result<()> {

@@ -178,16 +178,13 @@ impl Sql {
             return remark_if_stale(answer.as_of, out);
         }
         let (mut sheet, mut has_header) = (out.csv(), false);
-        let header = |columns: &[String]| {
-            columns.iter().map(|name| text_cell(name).into()).collect::<Vec<_>>()
-        };
+        let header =
+            |columns: &[String]| columns.iter().map(|name| text_cell(name)).collect::<Vec<_>>();
         let mut print = |row: SqlRow<'_>| {
             if !std::mem::replace(&mut has_header, true) {
                 write_row(&mut sheet, header(row.columns))?;
             }
-            let cells: Result<Vec<_>> =
-                row.values.iter().map(|value| json_cell(&value.to_string())).collect();
-            write_row(&mut sheet, cells?)
+            write_row(&mut sheet, row.values.iter().map(|value| json_cell(&value.to_string())))
         };
         let answer =
             store.sql(&self.query, freshness, |row| unless_failed(&mut printed, print(row)))?;

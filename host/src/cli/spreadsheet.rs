@@ -1,6 +1,5 @@
 //! CSV for spreadsheets, in which users' text stays text.
 
-use std::borrow::Cow;
 use std::io::{BufReader, BufWriter, Seek, Write};
 
 use anyhow::Result;
@@ -14,18 +13,25 @@ const DEEPEST_COLUMN: usize = 8;
 const MOST_COLUMNS: usize = 16_384;
 
 /// A spreadsheet would run text that starts like a formula. An apostrophe makes it text.
-pub fn text_cell(text: &str) -> Cow<'_, str> {
-    let is_formula =
-        text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']);
-    if is_formula { format!("'{text}").into() } else { text.into() }
+///
+/// In many countries it splits at semicolons, so a cell can start after one of those too.
+pub fn text_cell(text: &str) -> String {
+    let guarded = |part: &str| {
+        let is_formula =
+            part.trim_start().starts_with(['=', '+', '-', '@']) || part.starts_with(['\t', '\r']);
+        format!("{}{part}", if is_formula { "'" } else { "" })
+    };
+    text.split_inclusive(';').map(guarded).collect()
 }
 
-pub fn json_cell(json: &str) -> Result<String> {
-    Ok(match json {
-        "null" => String::new(),
-        _ if json.starts_with('"') => text_cell(&serde_json::from_str::<String>(json)?).into(),
+pub fn json_cell(json: &str) -> String {
+    match json.bytes().next() {
+        Some(b'n') => String::new(),
+        // Half a surrogate pair is JSON but not text, and stays as it is written.
+        Some(b'"') => text_cell(&serde_json::from_str(json).unwrap_or_else(|_| json.to_owned())),
+        Some(b'[' | b'{') => text_cell(json),
         _ => json.into(),
-    })
+    }
 }
 
 /// Results with a column for each field. They wait in a file, since the header needs all of them.
@@ -42,8 +48,8 @@ impl Sheet {
     }
 
     pub fn add(&mut self, entry: &Entry) -> Result<()> {
-        let mut row: Row = (text_cell(&entry.key).into(), Vec::new());
-        self.flatten(&mut Vec::new(), entry.state.as_str(), &mut row.1)?;
+        let mut row: Row = (text_cell(&entry.key), Vec::new());
+        self.flatten(&mut Vec::new(), entry.state.as_str(), &mut row.1);
         anyhow::ensure!(
             self.columns.len() < MOST_COLUMNS,
             "these results have too many fields for CSV; use --json"
@@ -51,35 +57,35 @@ impl Sheet {
         Ok(serde_json::to_writer(&mut self.rows, &row)?)
     }
 
-    fn flatten(
-        &mut self,
-        path: &mut Vec<String>,
-        json: &str,
-        cells: &mut Vec<(usize, String)>,
-    ) -> Result<()> {
-        if !json.starts_with("{\"") || path.len() == DEEPEST_COLUMN {
+    fn flatten(&mut self, path: &mut Vec<String>, json: &str, cells: &mut Vec<(usize, String)>) {
+        let is_spread = json.starts_with("{\"") && path.len() < DEEPEST_COLUMN;
+        let members = is_spread
+            .then(|| serde_json::from_str::<IndexMap<String, &RawValue>>(json).ok())
+            .flatten();
+        let Some(members) = members else {
             let column = self
                 .columns
                 .get_index_of(path)
                 .unwrap_or_else(|| self.columns.insert_full(path.clone()).0);
-            cells.push((column, json_cell(json)?));
-            return Ok(());
-        }
-        for (key, value) in serde_json::from_str::<IndexMap<String, &RawValue>>(json)? {
+            return cells.push((column, json_cell(json)));
+        };
+        for (key, value) in members {
             path.push(key);
-            self.flatten(path, value.get(), cells)?;
+            self.flatten(path, value.get(), cells);
             path.pop();
         }
-        Ok(())
     }
 
     pub fn write(self, out: &mut csv::Writer<impl Write>) -> Result<()> {
-        let name = |path: &Vec<String>| match path.join(".").as_str() {
-            "" => "state".to_owned(),
-            name @ ("key" | "state") => format!("state.{name}"),
-            name => text_cell(name).into(),
-        };
-        let header = std::iter::once("key".to_owned()).chain(self.columns.iter().map(name));
+        let mut header = IndexSet::from(["key".to_owned()]);
+        for path in &self.columns {
+            let mut name =
+                if path.is_empty() { "state".into() } else { text_cell(&path.join(".")) };
+            while header.contains(&name) {
+                name.insert_str(0, "state.");
+            }
+            header.insert(name);
+        }
         write_row(out, header)?;
         let mut file = self.rows.into_inner()?;
         file.rewind()?;

@@ -20,6 +20,9 @@ pub(crate) use self::memory::Memory;
 pub(crate) use self::program::{Interface, Program};
 use crate::model::{Error, Limit, Limits, json};
 
+/// SQLite's JSON functions, which index and filter states, give up at 1,000.
+const DEEPEST_STATE: u64 = 900;
+
 /// Why a guest could not go on. Its instance is of no use afterwards.
 #[derive(Debug)]
 pub(crate) enum Failure {
@@ -62,10 +65,15 @@ fn refuse_outputs<T>(outputs: &[T]) -> Result<(), Failure> {
     }
 }
 
-/// A state as it is stored: valid JSON, compact and within the limit.
+/// A state as it is stored: valid JSON, compact and within the limits.
 pub(crate) fn checked_state<'a>(state: &'a str, limits: &Limits) -> Result<Cow<'a, str>, Failure> {
     let state = json::checked(state)
         .map_err(|error| Failure::Guest(format!("the state is not JSON: {error}")))?;
     limits.check(Limit::StateBytes, state.len(), "the state").map_err(Failure::guest)?;
+    if json::is_deeper(&state, DEEPEST_STATE) {
+        return Err(Failure::Guest(format!(
+            "the state nests more than {DEEPEST_STATE} levels deep"
+        )));
+    }
     Ok(state)
 }

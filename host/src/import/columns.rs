@@ -108,6 +108,7 @@ struct Column {
     /// The cell that made it text.
     odd: Sighting,
     first_decimal: Sighting,
+    first_grouped: Sighting,
     /// Some decimal cannot be read as thousands, as `1.5` and `0.125` cannot and `1.234` can.
     is_sure: bool,
 }
@@ -136,7 +137,11 @@ impl Columns {
                 continue;
             }
             let cell = cell.trim();
-            let kind = Kind::of(&ungrouped(cell, self.given_mark));
+            let plain = ungrouped(cell, self.given_mark);
+            if plain != cell {
+                remember(&mut column.first_grouped, cell, line);
+            }
+            let kind = Kind::of(&plain);
             column.kind = column.kind.with(kind);
             column.has_numbers |=
                 matches!(kind, Kind::Integer | Kind::Decimal(_)) || looks_like_number(cell);
@@ -183,6 +188,9 @@ impl Columns {
                     }
                     _ => {}
                 }
+            }
+            if let (Kind::Integer, Some((cell, _))) = (column.kind, &column.first_grouped) {
+                notes.push(format!("Took {cell} in column {name:?} as a number with thousands; --text keeps it as text."));
             }
             if let Some((cell, line)) = column.odd.as_ref().filter(|_| column.has_numbers) {
                 let advice = if cell.contains(['.', ',']) && self.given_mark.is_none() {

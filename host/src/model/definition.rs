@@ -78,11 +78,14 @@ impl Definition {
                     "can index {MOST_FIELDS} fields at most, and search as many"
                 )));
             }
-            if let Some(twice) =
-                fields.iter().enumerate().find(|(nth, field)| fields[..*nth].contains(field))
-            {
-                return Err(refused(&format!("names the field {:?} twice", twice.1.to_string())));
-            }
+        }
+        // Each becomes a column of a view.
+        let mut seen = HashSet::default();
+        let mut names = definition.index.iter().map(ToString::to_string);
+        if let Some(twice) = names.find(|name| !seen.insert(name.to_ascii_lowercase())) {
+            return Err(refused(&format!(
+                "indexes {twice:?} twice, since SQL ignores letter case"
+            )));
         }
         definition.from.check()?;
         Ok(definition)

@@ -64,6 +64,18 @@ pub enum Error {
         /// Where and why.
         fault: Box<Fault>,
     },
+    /// A fold on the side, for an earlier position, did not finish in the time allowed. None of it is kept.
+    #[error(
+        "folding {name} again reached position {position} of {target} and time is up; wait longer with --timeout"
+    )]
+    RefoldBehind {
+        /// The projection.
+        name: String,
+        /// How far the fold got.
+        position: Position,
+        /// How far it had to get.
+        target: Position,
+    },
     /// A projection did not catch up in the time allowed.
     #[error(
         "projection {name} has reached position {position} of {target} and time is up; \
@@ -108,6 +120,7 @@ impl Error {
             Self::Faulted { .. }
             | Self::NotTakenOver { .. }
             | Self::RefoldFaulted { .. }
+            | Self::RefoldBehind { .. }
             | Self::Behind { .. } => ErrorKind::Projection,
             Self::Storage(_) => ErrorKind::Storage,
         }

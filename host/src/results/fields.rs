@@ -48,13 +48,23 @@ pub(super) fn create(connection: &Connection, states: &str, fields: &Fields) -> 
             words.collect::<Vec<_>>().join(" UNION ALL ")
         )
     };
+    // The tokenizer knows Unicode 6.1, and takes any newer sign for a letter.
+    let signs = [
+        '\u{20a0}'..='\u{20cf}',
+        '\u{2300}'..='\u{23ff}',
+        '\u{2b00}'..='\u{2bff}',
+        '\u{fe00}'..='\u{fe0f}',
+        '\u{1f300}'..='\u{1faff}',
+    ];
+    let signs: String = signs.into_iter().flatten().collect();
     let (old, new) = (text_of("old"), text_of("new"));
     let add = format!("INSERT INTO {search} (rowid, text) VALUES (new.id, {new});");
     let remove =
         format!("INSERT INTO {search} ({search}, rowid, text) VALUES ('delete', old.id, {old});");
     Ok(connection.execute_batch(&format!(
         "CREATE VIRTUAL TABLE {search} USING fts5 (
-             text, content = '', columnsize = 0, tokenize = 'unicode61 remove_diacritics 2'
+             text, content = '', columnsize = 0,
+             tokenize = \"unicode61 remove_diacritics 2 categories 'L* N* Co M*' separators '{signs}'\"
          );
          CREATE TRIGGER {search}_add AFTER INSERT ON {states} BEGIN {add} END;
          CREATE TRIGGER {search}_remove AFTER DELETE ON {states} BEGIN {remove} END;
@@ -75,7 +85,8 @@ pub(super) fn create_view(
 ) -> Result<()> {
     let column = |field: &Field| {
         let name = field.to_string();
-        let is_taken = ["key", "state"].iter().any(|own| own.eq_ignore_ascii_case(&name));
+        let is_taken =
+            ["key", "state", "true", "false"].iter().any(|own| own.eq_ignore_ascii_case(&name));
         format!(
             ", {} AS {}",
             value(field),

@@ -120,10 +120,15 @@ impl Writer<'_> {
         if self.fields.search.is_empty() {
             return Err(Error::input("this projection declares no fields to search"));
         }
-        let words = text.split(|next: char| next.is_whitespace() || next.is_control());
+        let words = text.split(|next: char| {
+            next.is_whitespace() || next.is_control() || next.is_ascii_punctuation()
+        });
         let words: Vec<_> = words.filter(|word| !word.is_empty()).map(fields::quoted).collect();
-        if !(1..=MOST_WORDS).contains(&words.len()) {
+        if text.trim().is_empty() || words.len() > MOST_WORDS {
             return Err(Error::Input(format!("a search needs from 1 to {MOST_WORDS} words")));
+        }
+        if words.is_empty() {
+            return Ok("FALSE".into());
         }
         let search = fields::search_table(self.states);
         Ok(format!(

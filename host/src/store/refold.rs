@@ -62,7 +62,9 @@ impl<'a> Refold<'a> {
         let name = self.version.name.clone();
         match self.store.fold(&self.results, self.version, &mut self.build, target, deadline)? {
             End::Done => Ok(()),
-            End::OutOfTime => Err(Error::Behind { name, position: self.build.position, target }),
+            End::OutOfTime => {
+                Err(Error::RefoldBehind { name, position: self.build.position, target })
+            }
             End::Fault(fault) => Err(Error::RefoldFaulted { name, target, fault: fault.into() }),
         }
     }

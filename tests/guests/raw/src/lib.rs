@@ -29,10 +29,14 @@ impl Guest for Raw {
 
     fn fold(key: String, state: Option<String>, event: Event) -> Result<Step, String> {
         let order = order(&event)?;
-        if order.action == "set" {
+        if order.action == "set" || order.action == "verbatim" {
             let data: serde_json::Value = serde_json::from_str(&event.data).expect("JSON");
             let state = Some(&data["state"]).filter(|state| !state.is_null());
-            return Ok(Step { state: state.map(ToString::to_string), outputs: Vec::new() });
+            let text = |state: &serde_json::Value| match state.as_str() {
+                Some(json) if order.action == "verbatim" => json.into(),
+                _ => state.to_string(),
+            };
+            return Ok(Step { state: state.map(text), outputs: Vec::new() });
         }
         let mut state: State =
             state.map(|json| serde_json::from_str(&json).expect("a state")).unwrap_or_default();
