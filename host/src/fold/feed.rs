@@ -3,10 +3,9 @@
 use std::ops::RangeInclusive;
 
 use foldhost_wire as wire;
-use parking_lot::Mutex;
 
 use super::job::Job;
-use crate::log::{Block, Candidates, Cursor};
+use crate::log::{Block, Candidates};
 use crate::model::Result;
 
 /// A parcel ends once it holds this much, so that large events make short batches.
@@ -41,15 +40,8 @@ pub(super) trait Feed: Sync {
 
 /// A projection's events in log order. The marks are positions.
 pub(super) struct LogFeed<'a> {
-    job: &'a Job<'a>,
-    candidates: &'a Candidates,
-    cursor: Mutex<Cursor<'a>>,
-}
-
-impl<'a> LogFeed<'a> {
-    pub fn new(job: &'a Job<'a>, candidates: &'a Candidates) -> Result<Self> {
-        Ok(Self { job, candidates, cursor: Mutex::new(job.log.cursor()?) })
-    }
+    pub job: &'a Job<'a>,
+    pub candidates: &'a Candidates,
 }
 
 impl Feed for LogFeed<'_> {
@@ -57,7 +49,7 @@ impl Feed for LogFeed<'_> {
 
     fn fetch(&self, marks: RangeInclusive<u64>, mut count: u64) -> Result<Parcel<Self::Content>> {
         let (first, last) = marks.into_inner();
-        self.cursor.lock().at_once(|cursor| {
+        self.job.log.snapshot(|connection| {
             let (mut next, mut bytes, mut content) = (first, 0, Vec::new());
             while next <= last && count > 0 && bytes < PARCEL_BYTES {
                 let Some(stretch) = self.candidates.onward(next).filter(|it| *it.start() <= last)
@@ -66,7 +58,7 @@ impl Feed for LogFeed<'_> {
                     break;
                 };
                 let start = *stretch.start();
-                let block = Block::holding(cursor.connection(), start)?;
+                let block = Block::holding(connection, start)?;
                 let end = block.last().min(*stretch.end()).min(last).min(start + count - 1);
                 (next, count, bytes) = (end + 1, count - (end + 1 - start), bytes + block.bytes());
                 content.push((block, start..=end));

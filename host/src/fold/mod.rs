@@ -28,7 +28,7 @@ pub(crate) fn catch_up(
     candidates: &Candidates,
     target: u64,
 ) -> Result<Run> {
-    let feed = LogFeed::new(job, candidates)?;
+    let feed = LogFeed { job, candidates };
     let mut draft = results.draft(build, job.skips)?;
     let run = match job.definition.order {
         Order::Arrival => {

@@ -5,8 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use parking_lot::Mutex;
 
 use super::feed::{Feed, Input, PARCEL_BYTES, Parcel};
-use super::job::Job;
-use crate::log::{Cursor, parse_line};
+use crate::log::{Cursor, Log, parse_line};
 use crate::model::Result;
 use crate::results::Stamp;
 
@@ -23,7 +22,7 @@ pub(super) struct RefoldFeed<'a> {
 /// The lines of many consecutive marks. They are read in log order, so that a block is read once for
 /// the window however scattered their times are.
 struct Window<'a> {
-    cursor: Cursor<'a>,
+    log: &'a Log,
     /// The index of its first input.
     first: usize,
     lines: Vec<Range<usize>>,
@@ -50,13 +49,14 @@ impl Window<'_> {
         by_position.sort_unstable();
         self.lines = vec![0..0; inputs.len()];
         self.text.clear();
-        self.cursor.at_once(|cursor| {
+        let mut cursor = Cursor::default();
+        self.log.snapshot(|connection| {
             for (position, index) in by_position {
                 let start = self.text.len();
                 if start > WINDOW_BYTES {
                     return Ok(false);
                 }
-                self.text.push_str(cursor.line(position)?);
+                self.text.push_str(cursor.line(connection, position)?);
                 self.lines[index] = start..self.text.len();
             }
             Ok(true)
@@ -65,12 +65,11 @@ impl Window<'_> {
 }
 
 impl<'a> RefoldFeed<'a> {
-    pub fn new(job: &Job<'a>, keys: Vec<String>, mut inputs: Vec<(Stamp, u32)>) -> Result<Self> {
+    pub fn new(log: &'a Log, keys: Vec<String>, mut inputs: Vec<(Stamp, u32)>) -> Self {
         inputs.sort_unstable();
         inputs.dedup();
-        let window =
-            Window { cursor: job.log.cursor()?, first: 0, lines: Vec::new(), text: String::new() };
-        Ok(Self { keys, inputs, window: Mutex::new(window) })
+        let window = Window { log, first: 0, lines: Vec::new(), text: String::new() };
+        Self { keys, inputs, window: Mutex::new(window) }
     }
 
     pub fn last_mark(&self) -> u64 {

@@ -57,16 +57,16 @@ pub(super) fn run(
     Ok(End::Fault(fault))
 }
 
-struct Attempt<'a, 'f, 'd> {
+struct Attempt<'a, 'd> {
     job: &'a Job<'a>,
     refold_job: Job<'a>,
-    feed: &'a LogFeed<'f>,
+    feed: &'a LogFeed<'a>,
     draft: &'a mut Draft<'d>,
     /// No event up to here has been seen to fail.
     sound_up_to: u64,
 }
 
-impl Attempt<'_, '_, '_> {
+impl Attempt<'_, '_> {
     /// Publishes the fold up to `target`, or as much of it as was in order.
     fn fold(&mut self, target: u64) -> Result<End> {
         let mut run = self.scan(Timing::WhileInOrder, self.draft.checkpoint(), target)?;
@@ -143,7 +143,7 @@ impl Attempt<'_, '_, '_> {
             self.draft.inputs(&key, |stamp| inputs.push((stamp, taken.len() as u32)))?;
             taken.push(key);
         }
-        let feed = RefoldFeed::new(self.job, taken, inputs)?;
+        let feed = RefoldFeed::new(self.job.log, taken, inputs);
         let run =
             kernel::run(&self.refold_job, &feed, Timing::AsFed, self.draft, 0, feed.last_mark())?;
         self.notice(&run.end);

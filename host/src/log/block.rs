@@ -9,7 +9,7 @@ use foldhost_wire::{self as wire, present};
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 
-use crate::database::{Lease, PAGE_BYTES};
+use crate::database::PAGE_BYTES;
 use crate::model::{Error, Event, Json, Position, Result, Revision};
 
 /// The most text that SQLite keeps in one page, beside its own headers.
@@ -179,39 +179,20 @@ pub(super) fn owned(event: &wire::Event<'_>) -> Result<Event> {
 }
 
 /// Reads events by position, and keeps the last block for its neighbours.
-pub(crate) struct Cursor<'a> {
-    connection: Lease<'a>,
+#[derive(Default)]
+pub(crate) struct Cursor {
     block: Block,
     /// Where each of the block's lines starts, and where the next would.
     starts: Vec<usize>,
 }
 
-impl<'a> Cursor<'a> {
-    pub(super) fn new(connection: Lease<'a>) -> Self {
-        Self { connection, block: Block::default(), starts: Vec::new() }
-    }
-
-    pub fn connection(&self) -> &Lease<'a> {
-        &self.connection
-    }
-
-    /// Runs `work` on one snapshot, which spares a file lock for each block.
-    pub fn at_once<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.connection.prepare_cached("BEGIN")?.execute([])?;
-        let result = work(self);
-        let ended = self.connection.prepare_cached("COMMIT")?.execute([]);
-        let value = result?;
-        ended?;
-        Ok(value)
-    }
-
-    pub fn line(&mut self, position: u64) -> Result<&str> {
+impl Cursor {
+    pub fn line(&mut self, connection: &Connection, position: u64) -> Result<&str> {
         if !self.block.holds(position) {
-            self.block = Block::holding(&self.connection, position)?;
+            self.block = Block::holding(connection, position)?;
+            let ends = memchr::memchr_iter(b'\n', self.block.lines.as_bytes());
             self.starts.clear();
-            self.starts.push(0);
-            self.starts
-                .extend(memchr::memchr_iter(b'\n', self.block.lines.as_bytes()).map(|end| end + 1));
+            self.starts.extend(std::iter::once(0).chain(ends.map(|end| end + 1)));
         }
         match self.starts.get((position - self.block.first) as usize..) {
             Some(&[start, next, ..]) => Ok(&self.block.lines[start..next - 1]),

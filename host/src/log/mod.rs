@@ -14,6 +14,7 @@ mod writer;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use rusqlite::Connection;
 
 pub(crate) use self::block::{Block, Cursor, parse_line};
 pub(crate) use self::catalog::{Role, Target, Version};
@@ -56,8 +57,9 @@ impl Log {
         block::head(&*self.database.connection()?)
     }
 
-    pub fn cursor(&self) -> Result<Cursor<'_>> {
-        Ok(Cursor::new(self.database.connection()?))
+    /// Runs `work` on one snapshot, which spares a file lock for each block that it reads.
+    pub fn snapshot<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.database.read(work)
     }
 
     pub fn limits(&self) -> Result<Limits> {

@@ -4,6 +4,7 @@ use super::Log;
 use super::block::{self, Cursor, parse_line};
 use super::scan::Candidates;
 use super::stream_index::Chunk;
+use crate::database::Lease;
 use crate::model::{Error, Event, Position, Result, Selection};
 
 /// Which events to read. The default is the whole log, oldest first.
@@ -23,7 +24,8 @@ pub struct Read {
 
 /// The events of a [`Read`], as far as the log went when it began.
 pub struct Events<'a> {
-    cursor: Cursor<'a>,
+    connection: Lease<'a>,
+    cursor: Cursor,
     selection: Selection,
     walk: Walk,
     /// The next revision or position to look at.
@@ -47,20 +49,21 @@ impl Log {
         };
         selection.check()?;
         let from = read.from.unwrap_or(if read.backwards { u64::MAX } else { 0 });
-        let cursor = self.cursor()?;
+        let connection = self.database.connection()?;
         if let Some(name) = &read.stream
-            && Chunk::up_to(cursor.connection(), name, u64::MAX)?.is_none()
+            && Chunk::up_to(&connection, name, u64::MAX)?.is_none()
         {
             return Err(Error::NotFound(format!("there is no stream {name:?}")));
         }
-        let head = block::head(cursor.connection())?;
+        let head = block::head(&connection)?;
         let walk = match &read.stream {
             Some(name) => Walk::Stream { name: name.clone(), chunk: Chunk::default() },
             None if read.backwards => Walk::Log(self.candidates(&selection, 1..=from.min(head.0))?),
             None => Walk::Log(self.candidates(&selection, from.max(1)..=head.0)?),
         };
         Ok(Events {
-            cursor,
+            connection,
+            cursor: Cursor::default(),
             selection,
             walk,
             next: Some(from),
@@ -93,7 +96,7 @@ impl Events<'_> {
             Walk::Stream { name, chunk } => {
                 if !(chunk.first_revision..chunk.next_revision()).contains(&next) {
                     let find = if self.backwards { Chunk::up_to } else { Chunk::onward };
-                    *chunk = find(self.cursor.connection(), name, next)?.unwrap_or_default();
+                    *chunk = find(&self.connection, name, next)?.unwrap_or_default();
                 }
                 let Some(last) = chunk.positions.len().checked_sub(1) else { return Ok(None) };
                 let index = next.saturating_sub(chunk.first_revision).min(last as u64);
@@ -110,7 +113,7 @@ impl Events<'_> {
             if is_newer && !self.backwards {
                 break;
             }
-            let event = parse_line(position, self.cursor.line(position)?)?;
+            let event = parse_line(position, self.cursor.line(&self.connection, position)?)?;
             self.next = if self.backwards { place.checked_sub(1) } else { place.checked_add(1) };
             self.resume_from = place + 1;
             if !is_newer && self.selection.matches(event.stream, event.kind) {
