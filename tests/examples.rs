@@ -10,7 +10,9 @@ fn results(
     events: impl IntoIterator<Item = (&'static str, &'static str, &'static str, Value)>,
 ) -> Value {
     let store = Fixture::new();
-    store.add_all(events.into_iter().map(|(stream, kind, time, data)| json!({"stream": stream, "type": kind, "time": time, "data": data})));
+    store.add_all(events.into_iter().map(|(stream, kind, time, data)| {
+        json!({"stream": stream, "type": kind, "time": time, "data": data})
+    }));
     store.deploy_path(example, in_repository("examples").join(example)).unwrap();
     json!(store.states(example))
 }

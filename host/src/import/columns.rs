@@ -178,7 +178,9 @@ impl Columns {
                         (column.kind, column.odd) = (Kind::Text, column.first_decimal.take())
                     }
                     None if !column.is_sure && likely == Some(mark) => {
-                        notes.push(format!("Took {cell} in column {name:?} as a decimal, not as thousands; {advice}."));
+                        notes.push(format!(
+                            "Took {cell} in column {name:?} as a decimal, not as thousands; {advice}."
+                        ));
                     }
                     None if !column.is_sure => {
                         let cause = format!(
@@ -190,7 +192,10 @@ impl Columns {
                 }
             }
             if let (Kind::Integer, Some((cell, _))) = (column.kind, &column.first_grouped) {
-                notes.push(format!("Took {cell} in column {name:?} as a number with thousands; --text keeps it as text."));
+                notes.push(format!(
+                    "Took {cell} in column {name:?} as a number with thousands; \
+                     --text keeps it as text."
+                ));
             }
             if let Some((cell, line)) = column.odd.as_ref().filter(|_| column.has_numbers) {
                 let advice = if cell.contains(['.', ',']) && self.given_mark.is_none() {
@@ -198,7 +203,9 @@ impl Columns {
                 } else {
                     ""
                 };
-                notes.push(format!("Column {name:?} is text, not numbers, because of {cell:?} on line {line}{advice}."));
+                notes.push(format!(
+                    "Column {name:?} is text, not numbers, because of {cell:?} on line {line}{advice}."
+                ));
             }
         }
         Ok(notes)

@@ -155,7 +155,8 @@ impl Log {
                 (name, number, role.as_str(), digest, definition),
                 |row| row.get(0).map(VersionId),
             )?;
-            Ok(Version { id, name: name.into(), number, module: digest.into(), definition: definition.into(), skips: BTreeSet::new() })
+            let (name, module, definition) = (name.into(), digest.into(), definition.into());
+            Ok(Version { id, name, number, module, definition, skips: BTreeSet::new() })
         })
     }
 
