@@ -141,14 +141,6 @@ impl Database {
         self.connection()?.write(work)
     }
 
-    pub fn write_sized<T>(
-        &self,
-        size: Size,
-        work: impl FnOnce(&Connection) -> Result<T>,
-    ) -> Result<T> {
-        self.connection()?.write_sized(size, work)
-    }
-
     /// Has the disk take the WAL while it is still being written, so that SQLite's own fsync is short.
     ///
     /// SQLite holds no lock on the WAL, so a second descriptor is safe here. On the database it is not.
@@ -165,7 +157,8 @@ impl Database {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum PageCache {
     Usual,
-    /// For one long job that works on an index of millions of keys in no order.
+    /// For one long job that works on an index of millions of keys in no order. The job's owner
+    /// goes back to the usual one at its end.
     Wide,
 }
 
@@ -204,13 +197,11 @@ impl Lease<'_> {
             return self.write(work);
         }
         let database = self.database;
-        let written = std::thread::scope(|scope| {
+        std::thread::scope(|scope| {
             let (_running, ended) = mpsc::channel();
             scope.spawn(|| database.flush_wal_until(ended));
             self.write(work)
-        });
-        _ = PageCache::Usual.give_to(self);
-        written
+        })
     }
 
     fn transact<T>(&self, begin: &str, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {

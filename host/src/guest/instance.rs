@@ -11,7 +11,7 @@ use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
 use super::Failure;
 use super::memory::{Memory, Share};
 use super::wasi::{self, Printed};
-use crate::model::{Error, Limit, Limits};
+use crate::model::{Error, Limit, Limits, clipped};
 
 const WASI_HANDLES: usize = 1000;
 const MESSAGE_BYTES: usize = 4 << 10;
@@ -98,9 +98,7 @@ impl Instance {
     ) -> Result<T, Failure> {
         match export(&mut self.store) {
             Ok(Ok(value)) => Ok(value),
-            Ok(Err(message)) => {
-                Err(Failure::guest(&message[..message.floor_char_boundary(MESSAGE_BYTES)]))
-            }
+            Ok(Err(message)) => Err(Failure::guest(clipped(&message, MESSAGE_BYTES))),
             Err(error) => Err(self.failure(&error)),
         }
     }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use csv::StringRecord;
 
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, clipped};
 
 /// What stands between a number's whole part and its fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +96,7 @@ impl Kind {
 type Sighting = Option<(String, u64)>;
 
 fn remember(sighting: &mut Sighting, cell: &str, line: u64) {
-    sighting.get_or_insert_with(|| (cell[..cell.floor_char_boundary(60)].into(), line));
+    sighting.get_or_insert_with(|| (clipped(cell, 60).into(), line));
 }
 
 /// What a column's cells have shown so far.

@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 use super::row::{EachRow, Row, RowLimit, listed};
 use super::source::{BAD_ENCODING, Text, count_lines};
-use crate::model::{Error, Result, json};
+use crate::model::{Error, Result, clipped, json};
 
 const WINDOW_BYTES: usize = 256 << 10;
 
@@ -261,7 +261,7 @@ impl<R: Read> Input<'_, R> {
 }
 
 fn excerpt(text: &str) -> &str {
-    text[..text.floor_char_boundary(30)].split('\n').next().unwrap_or_default()
+    clipped(text, 30).split('\n').next().unwrap_or_default()
 }
 
 fn first_value<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<(T, usize)> {

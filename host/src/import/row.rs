@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::model::{Error, Limit, Limits, Result};
+use crate::model::{Error, Limit, Limits, Result, clipped};
 
 pub(super) trait Row {
     /// The whole row as JSON.
@@ -47,11 +47,8 @@ impl<'a> RowLimit<'a> {
 /// Names for a message: enough of them to recognise the file by.
 pub(super) fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut names = names.into_iter();
-    let shown: Vec<_> = names
-        .by_ref()
-        .take(30)
-        .map(|name| format!("{:?}", &name[..name.floor_char_boundary(60)]))
-        .collect();
+    let shown: Vec<_> =
+        names.by_ref().take(30).map(|name| format!("{:?}", clipped(name, 60))).collect();
     match (shown.is_empty(), names.next()) {
         (true, _) => "nothing".into(),
         (_, Some(_)) => shown.join(", ") + ", …",

@@ -9,7 +9,7 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 use regex_lite::Regex;
 
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, clipped};
 
 /// Year-first spellings that are not ISO 8601.
 static YEAR_FIRST: LazyLock<Regex> = LazyLock::new(|| {
@@ -83,10 +83,7 @@ impl TimeReader {
             None => usual(text).map_err(|cause| format!("{cause}; {}", self.advice)),
         };
         let time = reading.and_then(|reading| self.resolve(reading)).map_err(|cause| {
-            Error::Input(format!(
-                "cannot read the time {:?}: {cause}",
-                &text[..text.floor_char_boundary(100)]
-            ))
+            Error::Input(format!("cannot read the time {:?}: {cause}", clipped(text, 100)))
         })?;
         self.span =
             Some(self.span.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));

@@ -22,12 +22,13 @@ pub(crate) struct Block {
     lines: String,
 }
 
+/// The log's last position, as an SQL expression.
+pub(super) const HEAD: &str =
+    "coalesce((SELECT first + count - 1 FROM blocks ORDER BY first DESC LIMIT 1), 0)";
+
 pub(super) fn head(connection: &Connection) -> Result<Position> {
-    let last = connection
-        .prepare_cached("SELECT first + count - 1 FROM blocks ORDER BY first DESC LIMIT 1")?
-        .query_row([], |row| row.get(0))
-        .optional()?;
-    Ok(Position(last.unwrap_or(0)))
+    let mut statement = connection.prepare_cached(&format!("SELECT {HEAD}"))?;
+    Ok(Position(statement.query_row([], |row| row.get(0))?))
 }
 
 impl Block {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::Log;
+use super::block::HEAD;
 use crate::model::{Error, Limit, Position, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,11 +98,10 @@ impl Log {
     /// Every read asks this, so it is one statement.
     pub fn target(&self, name: &str) -> Result<Target> {
         let connection = self.database.connection()?;
-        let mut statement = connection.prepare_cached(
-            "SELECT coalesce((SELECT first + count - 1 FROM blocks ORDER BY first DESC LIMIT 1), 0),
-                    id, module, (SELECT count(*) FROM skips WHERE version = id)
-             FROM versions WHERE name = ? AND role = ?",
-        )?;
+        let mut statement = connection.prepare_cached(&format!(
+            "SELECT {HEAD}, id, module, (SELECT count(*) FROM skips WHERE version = id)
+             FROM versions WHERE name = ? AND role = ?"
+        ))?;
         let row =
             statement.query_row((name, Role::Live.as_str()), |row| row.try_into()).optional()?;
         let (head, id, module, skipped) = row.ok_or_else(|| no_such_projection(name))?;

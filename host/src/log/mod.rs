@@ -22,7 +22,7 @@ pub use self::read::{Events, Read};
 pub(crate) use self::scan::Candidates;
 pub use self::stream_index::Stream;
 pub(crate) use self::writer::{Incoming, Writer};
-use crate::database::{Database, Format, Size};
+use crate::database::{Database, Format, PageCache, Size};
 use crate::model::{Limit, Limits, Position, Result};
 
 /// `secure_delete`, because the last block is rewritten as it grows and would leave copies behind.
@@ -92,11 +92,16 @@ impl Log {
         work: impl FnOnce(&mut Writer) -> Result<T>,
     ) -> Result<T> {
         let limits = self.limits()?;
-        self.database.write_sized(size, |connection| {
+        let connection = self.database.connection()?;
+        let written = connection.write_sized(size, |connection| {
             let mut writer = Writer::new(connection, &limits, now)?;
             let value = work(&mut writer)?;
             writer.finish()?;
             Ok(value)
-        })
+        });
+        if size == Size::Bulk {
+            _ = PageCache::Usual.give_to(&connection);
+        }
+        written
     }
 }

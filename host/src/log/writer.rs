@@ -6,7 +6,7 @@ use foldhost_wire as wire;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 
-use super::block::{self, Block, Tail};
+use super::block::{self, Cursor, Tail, parse_line};
 use super::tag_index::Tag;
 use super::{ids, stream_index, tag_index};
 use crate::database::PageCache;
@@ -122,22 +122,30 @@ impl<'a> Writer<'a> {
             checked.push(event);
         }
         // A retry answers as the first append did, though that one has moved the stream on.
-        let mut is_retry = true;
+        let mut answer = None;
         for event in &checked {
-            is_retry = is_retry && self.earlier(event)?.is_some();
+            answer = self.earlier(event)?;
+            if answer.is_none() {
+                break;
+            }
         }
+        if let Some(receipt) = answer {
+            return Ok(receipt);
+        }
+        let Some((last, before)) = checked.split_last() else {
+            return Err(Error::input("an append needs at least one event"));
+        };
         let slot = self.streams.open(self.connection, std::iter::once(stream))?[0];
         let actual = self.streams.last_revision(slot);
-        if !is_retry && !expect.allows(actual) {
+        if !expect.allows(actual) {
             return Err(
                 Conflict::Revision { stream: stream.into(), expected: expect, actual }.into()
             );
         }
-        let mut last = None;
-        for event in &checked {
-            last = Some(self.earlier(event)?.map_or_else(|| self.place(event, slot), Ok)?);
+        for event in before {
+            self.place_once(event, slot)?;
         }
-        last.ok_or_else(|| Error::input("an append needs at least one event"))
+        self.place_once(last, slot)
     }
 
     /// Adds a batch of an import, but for events whose ids show that they are there already.
@@ -160,10 +168,7 @@ impl<'a> Writer<'a> {
                 PageCache::Wide.give_to(self.connection)?;
             }
         }
-        if self.earlier(&event)?.is_none() {
-            self.place(&event, slot)?;
-        }
-        Ok(())
+        self.place_once(&event, slot).map(drop)
     }
 
     /// How many events this transaction has added.
@@ -174,12 +179,11 @@ impl<'a> Writer<'a> {
     /// The first `count` of them.
     pub fn first_added(&mut self, count: u64) -> Result<Vec<Event>> {
         self.tail.save(self.connection)?;
-        let mut events = Vec::new();
-        for position in self.first_position..self.first_position + count.min(self.added()) {
-            let block = Block::holding(self.connection, position)?;
-            block.events(&(position..=position), |event| events.push(block::owned(&event)))?;
-        }
-        events.into_iter().collect()
+        let mut cursor = Cursor::default();
+        let read = |position| {
+            block::owned(&parse_line(position, cursor.line(self.connection, position)?)?)
+        };
+        (self.first_position..self.first_position + count.min(self.added())).map(read).collect()
     }
 
     /// Notes that the file with this digest is being imported, and returns when it last was.
@@ -226,7 +230,11 @@ impl<'a> Writer<'a> {
         ids::find(self.connection, &event.unplaced(), event.given.time.is_some())
     }
 
-    fn place(&mut self, checked: &Checked<'_>, slot: u32) -> Result<Receipt> {
+    /// Writes the event, unless its id shows that it is there already.
+    fn place_once(&mut self, checked: &Checked<'_>, slot: u32) -> Result<Receipt> {
+        if let Some(receipt) = self.earlier(checked)? {
+            return Ok(receipt);
+        }
         let (connection, stream) = (self.connection, checked.given.stream);
         let position = self.tail.next_position();
         let revision =

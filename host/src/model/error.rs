@@ -7,6 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::event::{Expect, Position, Revision};
 
+/// The start of a text that may be too long for a message.
+pub(crate) fn clipped(text: &str, most_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(most_bytes)]
+}
+
 /// The result of a foldhost operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

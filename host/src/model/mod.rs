@@ -9,6 +9,7 @@ pub(crate) mod names;
 mod query;
 
 pub(crate) use definition::{Definition, Fields, Keying, Order, Selection};
+pub(crate) use error::clipped;
 pub use error::{Conflict, Error, ErrorKind, Fault, Result};
 pub use event::{Event, Expect, NewEvent, Position, Receipt, Revision};
 pub use json::Json;

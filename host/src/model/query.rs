@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::error::{Error, Result};
+use super::error::{Error, Result, clipped};
 
 const LONGEST_FIELD: usize = 1024;
 
@@ -30,7 +30,7 @@ impl FromStr for Field {
         {
             return Err(Error::Input(format!(
                 "{:?} is no field: write up to {LONGEST_FIELD} bytes of keys with dots between them, as in customer.name",
-                &path[..path.floor_char_boundary(100)]
+                clipped(path, 100)
             )));
         }
         Ok(Self(path.into()))

@@ -186,9 +186,13 @@ impl Draft<'_> {
             self.stored.write(connection, changes)?;
             save_output(connection, self.build, &mut self.output)
         })?;
+        let was_first = self.checkpoint() == 0;
         (self.build.position, self.build.skipped) = (Position(position), skipped);
         self.discard();
-        PageCache::Wide.give_to(self.connection.get_mut())
+        if was_first {
+            PageCache::Wide.give_to(self.connection.get_mut())?;
+        }
+        Ok(())
     }
 
     /// Saves what a fold printed on its way to a fault.
