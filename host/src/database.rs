@@ -141,14 +141,20 @@ impl Database {
         self.connection()?.write(work)
     }
 
-    /// Has the disk take the WAL while it is still being written, so that SQLite's own fsync is short.
+    /// Makes every commit so far durable. The caller holds a connection, so the WAL exists.
     ///
     /// SQLite holds no lock on the WAL, so a second descriptor is safe here. On the database it is not.
-    fn flush_wal_until(&self, ended: Receiver<()>) {
+    pub fn sync_wal(&self) -> Result<()> {
         let mut path = self.path.clone().into_os_string();
         path.push("-wal");
+        let wal = File::options().write(true).open(&path);
+        wal.and_then(|wal| wal.sync_data()).map_err(|error| Error::file(path.as_ref(), error))
+    }
+
+    /// Has the disk take the WAL while it is still being written, so that SQLite's own fsync is short.
+    fn flush_wal_until(&self, ended: Receiver<()>) {
         while ended.recv_timeout(FLUSH_EVERY) == Err(RecvTimeoutError::Timeout) {
-            _ = File::open(&path).and_then(|wal| wal.sync_data());
+            _ = self.sync_wal();
         }
     }
 }

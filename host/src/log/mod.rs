@@ -96,6 +96,11 @@ impl Log {
         let written = connection.write_sized(size, |connection| {
             let mut writer = Writer::new(connection, &limits, now)?;
             let value = work(&mut writer)?;
+            if writer.added() == 0 {
+                // SQLite syncs nothing for a repeat, yet the first write may have been killed between
+                // its commit record and its sync.
+                self.database.sync_wal()?;
+            }
             writer.finish()?;
             Ok(value)
         });
