@@ -145,6 +145,7 @@ fn every_read_equals_a_filter_of_the_whole_log() {
             kind,
             from: random.bool().then(|| random.u64(..10_000)),
             backwards: random.bool(),
+            ..Read::default()
         };
         let mut expected: Vec<_> = all
             .iter()

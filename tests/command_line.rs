@@ -193,6 +193,59 @@ fn following_gives_each_event_once() {
 }
 
 #[test]
+fn links_are_made_read_and_deleted() {
+    let store = Fixture::new();
+    store.add("s", json!(1));
+    assert_eq!(store.json("link l 0@s --expect none"), json!([{"position": 2, "revision": 0}]));
+    store.fails("link l s", 1, "19@foo");
+    assert_eq!(store.json("read l")[0]["link"], json!({"stream": "l", "revision": 0}));
+    assert_says(store.prints("read l"), &["s (via 0@l)"]);
+
+    store.fails("delete s --revision 1", 3, "no revision 1");
+    assert_eq!(store.json("delete s --revision 0"), json!([{"deleted": 1}]));
+    store.fails("delete s", 3, "no stream");
+    assert_eq!(
+        (store.json("read l"), &store.json("read l --raw")[0]["data"]),
+        (json!([]), &json!("0@s"))
+    );
+}
+
+#[test]
+fn outputs_are_waited_for_by_every_kind_of_read() {
+    let store = Fixture::new();
+    let path = store.folder.path().join("p.wasm");
+    let always = json!({"link": ["index"], "emit": ["out"]});
+    std::fs::write(&path, Guest::Raw.with(json!({"define": {}, "always": always}))).unwrap();
+    store.add("s", json!({}));
+    store.prints(&format!("deploy p {} --emit-from now", path.display()));
+    store.fails("read out", 3, "no stream");
+    store.add("s", json!({}));
+    store.fails("read out --stale", 3, "no stream");
+    assert_eq!(store.json("streams --prefix out")[0]["events"], 1);
+    store.fails("append out T 1", 4, "belongs to projection p");
+    store.add("s", json!({}));
+    assert_eq!(store.json("sql SELECT\tcount(*)n\tFROM\tevents"), json!([{"n": 5}]));
+    store.add("s", json!({}));
+    assert_eq!(store.json("read index").as_array().unwrap().len(), 4);
+}
+
+#[test]
+fn a_follower_gets_an_early_link_when_its_target_comes() {
+    let store = Fixture::new();
+    store.add("s", json!(0));
+    store.link("l", "1@s");
+    store.link("l", "0@s");
+    let mut reader = store.command(&["read", "l", "--follow", "--limit", "2", "--json"]);
+    let mut reader = reader.stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(reader.stdout.take().unwrap()).lines();
+    let mut next = || serde_json::from_str::<Value>(&lines.next().unwrap().unwrap()).unwrap();
+    assert_eq!(next()["link"]["revision"], 1);
+    store.add("s", json!(1));
+    assert_eq!(next()["link"]["revision"], 0);
+    assert!(reader.wait().unwrap().success());
+}
+
+#[test]
 fn a_closed_pipe_ends_quietly() {
     let store = Fixture::new();
     store.add_all((0..20_000).map(|index| row("s", json!(index))));
@@ -210,7 +263,14 @@ fn the_demo_tells_its_story_and_leaves_the_data_folder_alone() {
     assert_eq!(told.matches(r#""total_cents":1250}"#).count(), 2);
     assert_says(
         told,
-        &["20,000 keys changed", "customers/42/2013-04", "invalid type: string \"ten\""],
+        &[
+            "20,000 keys changed",
+            "customers/42/2013-04",
+            "invalid type: string \"ten\"",
+            "via 1@large",
+            "Overdrawn",
+            r#"{"customers":4999,"#,
+        ],
     );
     assert_eq!((store.events().len(), store.projections().unwrap().len()), (0, 0));
 }

@@ -26,7 +26,7 @@ fn a_bad_module_is_refused_and_changes_nothing() {
             Guest::Raw.defined(json!({"from": {"categories": ["a-"]}})),
             "no stream can be in category",
         ),
-        (Guest::Raw.defined(json!({"from": {"results": ["live"]}})), "from.results"),
+        (Guest::Raw.defined(json!({"from": {"results": ["absent"]}})), "no such projection"),
         (Guest::Raw.defined(json!({"key": "each"})), "unknown variant `each`"),
         (Guest::Raw.defined(json!({"index": ["a..b"]})), "is no field"),
         (Guest::Raw.defined(json!({"index": ["a", "A"]})), "twice"),

@@ -64,7 +64,7 @@ fn common_cases() -> Vec<(Value, &'static str)> {
 fn through_the_plain_interface() {
     let own = [
         (json!({"do": "not-json"}), "the state is not JSON"),
-        (json!({"do": "link"}), "emits or links"),
+        (json!({"do": "emit-no-json"}), "cannot emit: the data is not JSON"),
     ];
     check_faults(Guest::Raw, &[common_cases(), own.into()].concat());
 }

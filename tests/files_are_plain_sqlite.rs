@@ -69,7 +69,7 @@ fn each_projection_has_a_view_that_follows_its_live_version() {
 #[test]
 fn a_newer_or_foreign_file_is_refused_untouched() {
     let changes = [
-        ("PRAGMA user_version = 2", "format version 2 is newer"),
+        ("PRAGMA user_version = 99", "format version 99 is newer"),
         ("PRAGMA application_id = 5", "not the file"),
     ];
     for name in ["events.db", "results.db"] {

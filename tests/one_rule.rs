@@ -8,7 +8,7 @@ use fastrand::Rng;
 use foldhost::{Event, Freshness, Limit, Position};
 use serde_json::{Value, json};
 
-use crate::support::{Fixture, Guest, parsed, row, trail};
+use crate::support::{Fixture, Guest, parsed, row, seed, trail};
 
 fn random_row(random: &mut Rng, clock: &mut u64) -> Value {
     *clock += random.u64(..3);
@@ -121,11 +121,6 @@ fn check(seed: u64, definition: Value) {
         store.rebuild(name).unwrap();
         assert!(texts(name) == live, "{name} rebuilt otherwise with seed {seed}: {definition}");
     }
-}
-
-/// `FOLDHOST_TEST_SEED` tries other histories.
-fn seed() -> u64 {
-    std::env::var("FOLDHOST_TEST_SEED").map_or(1, |seed| seed.parse().unwrap())
 }
 
 fn check_both_orders(key: &str) {

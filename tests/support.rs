@@ -18,7 +18,7 @@ pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
-fn built(folder: &str) -> Vec<u8> {
+pub fn built(folder: &str) -> Vec<u8> {
     std::fs::read(foldhost::build_project(&in_repository(folder)).unwrap()).unwrap()
 }
 
@@ -49,6 +49,11 @@ pub enum Guest {
 impl Guest {
     pub fn defined(self, definition: Value) -> Vec<u8> {
         self.with(json!({"define": definition}))
+    }
+
+    /// It lists its inputs in its states.
+    pub fn listing(self, definition: Value) -> Vec<u8> {
+        self.with(json!({"define": definition, "list": true}))
     }
 
     pub fn with(self, settings: Value) -> Vec<u8> {
@@ -130,6 +135,38 @@ impl Fixture {
         self.read(&Read::default()).unwrap().map(Result::unwrap).collect()
     }
 
+    pub fn link(&self, stream: &str, target: &str) {
+        self.append(stream, Expect::Any, &[NewEvent::new("$>", json!(target))]).unwrap();
+    }
+
+    /// Each event as the test guests list it: `1@a`, or `1@a via 0@b`.
+    pub fn listed(&self, read: &Read) -> Vec<String> {
+        self.read(read).unwrap().map(|event| place(&event.unwrap())).collect()
+    }
+
+    /// As [`Self::listed`], and nothing for a stream that does not exist.
+    pub fn stream(&self, name: &str) -> Vec<String> {
+        match self.read(&of_stream(name)) {
+            Err(Error::NotFound(_)) => Vec::new(),
+            events => events.unwrap().map(|event| place(&event.unwrap())).collect(),
+        }
+    }
+
+    /// What each key has listed.
+    pub fn seen(&self, name: &str) -> Value {
+        let states = self.states(name).into_iter();
+        states.map(|(key, mut state)| (key, state["seen"].take())).collect()
+    }
+
+    /// The files of the data folder that hold the text.
+    pub fn files_with(&self, text: &str) -> Vec<PathBuf> {
+        // Closing a database's file in this process would drop SQLite's locks on it.
+        let grep =
+            Command::new("grep").args(["-rlaF", text]).arg(self.folder.path()).output().unwrap();
+        assert!(grep.stderr.is_empty());
+        String::from_utf8(grep.stdout).unwrap().lines().map(Into::into).collect()
+    }
+
     /// Each state as its exact text.
     pub fn texts(&self, name: &str, freshness: Freshness) -> Result<BTreeMap<String, String>> {
         let mut states = BTreeMap::new();
@@ -157,6 +194,20 @@ impl Fixture {
             other => panic!("expected a fault, got {other:?}"),
         }
     }
+}
+
+pub fn of_stream(name: &str) -> Read {
+    Read { stream: Some(name.into()), ..Read::default() }
+}
+
+fn place(event: &Event) -> String {
+    let via = event.link.as_ref().map(|link| format!(" via {}@{}", link.revision, link.stream));
+    format!("{}@{}{}", event.revision, event.stream, via.unwrap_or_default())
+}
+
+/// `FOLDHOST_TEST_SEED` tries other histories.
+pub fn seed() -> u64 {
+    std::env::var("FOLDHOST_TEST_SEED").map_or(1, |seed| seed.parse().unwrap())
 }
 
 pub fn parsed(texts: BTreeMap<String, String>) -> BTreeMap<String, Value> {

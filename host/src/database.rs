@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
@@ -15,14 +16,16 @@ use crate::model::{Error, Result};
 /// Large enough for about fifty small events, small enough for a one-event commit.
 pub(crate) const PAGE_BYTES: usize = 8192;
 pub(crate) const WAIT_FOR_WRITER: Duration = Duration::from_secs(30);
+/// Writers wait for as long as a checkpoint waits for readers.
+const WAIT_FOR_READERS: Duration = Duration::from_millis(250);
 const IDLE_CONNECTIONS: usize = 4;
 const FLUSH_EVERY: Duration = Duration::from_millis(20);
 
 /// A kind of file.
 pub(crate) struct Format {
     pub application_id: i32,
-    pub version: u32,
-    pub schema: &'static str,
+    /// Each makes the next version of the format from the one before, starting with an empty file.
+    pub steps: &'static [&'static str],
     /// Run on every connection.
     pub pragmas: &'static str,
 }
@@ -34,18 +37,20 @@ pub(crate) enum Size {
     Bulk,
 }
 
+type Idle = Mutex<Vec<Connection>>;
+
 pub(crate) struct Database {
     path: PathBuf,
     format: &'static Format,
-    idle: Mutex<Vec<Connection>>,
+    idle: Arc<Idle>,
     /// Queues this process's writers, which SQLite would leave polling.
     writer: Mutex<()>,
 }
 
 impl Database {
-    /// Opens the file, or creates it while holding `creation_lock`.
+    /// Opens the file. It is created, or brought to the present format, while holding `creation_lock`.
     pub fn open(path: PathBuf, format: &'static Format, creation_lock: &Path) -> Result<Self> {
-        let database = Self { path, format, idle: Mutex::default(), writer: Mutex::default() };
+        let database = Self { path, format, idle: Arc::default(), writer: Mutex::default() };
         database.prepare(creation_lock).map_err(|error| Error::file(&database.path, error))?;
         Ok(database)
     }
@@ -55,45 +60,43 @@ impl Database {
     /// It has only that one connection, so its user must not hold two leases at once.
     pub fn temporary(format: &'static Format) -> Result<Self> {
         let database =
-            Self { path: PathBuf::new(), format, idle: Mutex::default(), writer: Mutex::default() };
-        database.connection()?.execute_batch(format.schema)?;
+            Self { path: PathBuf::new(), format, idle: Arc::default(), writer: Mutex::default() };
+        database.connection()?.execute_batch(&format.steps.concat())?;
         Ok(database)
     }
 
     fn prepare(&self, creation_lock: &Path) -> Result<()> {
-        let connection = self.connection()?;
-        if self.has_schema(&connection)? {
+        let (connection, Format { application_id, steps, .. }) = (self.connection()?, self.format);
+        if self.version(&connection)? == steps.len() {
             return Ok(());
         }
         // SQLite does not wait for a rival when it switches a file to WAL.
         let _lock = Lock::wait(creation_lock)?;
-        if !self.has_schema(&connection)? {
-            let Format { application_id, version, schema, .. } = self.format;
-            connection.execute_batch(&format!(
-                "PRAGMA journal_mode = WAL;
-                 BEGIN IMMEDIATE;
-                 {schema}
-                 PRAGMA application_id = {application_id};
-                 PRAGMA user_version = {version};
-                 COMMIT;"
-            ))?;
-        }
-        Ok(())
+        let missing = steps[self.version(&connection)?..].concat();
+        Ok(connection.execute_batch(&format!(
+            "PRAGMA journal_mode = WAL;
+             BEGIN IMMEDIATE;
+             {missing}
+             PRAGMA application_id = {application_id};
+             PRAGMA user_version = {};
+             COMMIT;",
+            steps.len()
+        ))?)
     }
 
-    /// False for an empty file, and an error for one that this release must not touch.
-    fn has_schema(&self, connection: &Lease<'_>) -> Result<bool> {
+    /// 0 for an empty file, and an error for one that this release must not touch.
+    fn version(&self, connection: &Lease<'_>) -> Result<usize> {
         // Not as table-valued functions, which a projection's view of the same name would hide.
-        let (application_id, version, has_tables): (i32, u32, bool) = connection.read(|it| {
+        let (application_id, version, has_tables): (i32, usize, bool) = connection.read(|it| {
             Ok((
                 it.pragma_query_value(None, "application_id", |row| row.get(0))?,
                 it.pragma_query_value(None, "user_version", |row| row.get(0))?,
                 it.prepare("SELECT 1 FROM sqlite_schema")?.exists([])?,
             ))
         })?;
-        let known = self.format.version;
+        let known = self.format.steps.len();
         if application_id == 0 && !has_tables {
-            Ok(false)
+            Ok(0)
         } else if application_id != self.format.application_id || version == 0 {
             Err(Error::Storage("this is not the file that foldhost keeps here".into()))
         } else if version > known {
@@ -102,7 +105,7 @@ impl Database {
                  upgrade foldhost"
             )))
         } else {
-            Ok(true)
+            Ok(version)
         }
     }
 
@@ -110,10 +113,17 @@ impl Database {
         &self.path
     }
 
+    fn is_temporary(&self) -> bool {
+        self.path.as_os_str().is_empty()
+    }
+
     pub fn connection(&self) -> Result<Lease<'_>> {
         let idle = self.idle.lock().pop();
         let connection = idle.map_or_else(|| self.connect(), Ok)?;
-        Ok(Lease { database: self, connection: Some(connection) })
+        Ok(Lease {
+            database: self,
+            connection: Pooled { idle: self.idle.clone(), connection: Some(connection) },
+        })
     }
 
     fn connect(&self) -> Result<Connection> {
@@ -151,6 +161,22 @@ impl Database {
         wal.and_then(|wal| wal.sync_data()).map_err(|error| Error::file(path.as_ref(), error))
     }
 
+    /// Moves the WAL into the file and cuts it to nothing. False if a reader or writer was in the way.
+    pub fn empty_wal(&self) -> Result<bool> {
+        let connection = self.connection()?;
+        connection.busy_timeout(WAIT_FOR_READERS)?;
+        let busy = connection
+            .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+        connection.busy_timeout(WAIT_FOR_WRITER)?;
+        Ok(!busy?)
+    }
+
+    /// Writes the file anew, with nothing in it but its rows.
+    pub fn vacuum(&self) -> Result<()> {
+        let _turn = self.writer.lock();
+        Ok(self.connection()?.execute_batch("VACUUM")?)
+    }
+
     /// Has the disk take the WAL while it is still being written, so that SQLite's own fsync is short.
     fn flush_wal_until(&self, ended: Receiver<()>) {
         while ended.recv_timeout(FLUSH_EVERY) == Err(RecvTimeoutError::Timeout) {
@@ -180,13 +206,19 @@ impl PageCache {
 /// A connection that goes back to its database when dropped.
 pub(crate) struct Lease<'a> {
     database: &'a Database,
-    connection: Option<Connection>,
+    connection: Pooled,
 }
 
 impl Lease<'_> {
     /// A transaction that takes no write lock on the file. It may write temporary tables.
     pub fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.transact("BEGIN", work)
+    }
+
+    /// Keeps to the snapshot of its next read for as long as the result lives.
+    pub fn hold(self) -> Result<Held> {
+        self.prepare_cached("BEGIN")?.execute([])?;
+        Ok(Held(self.connection))
     }
 
     pub fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
@@ -199,7 +231,7 @@ impl Lease<'_> {
         size: Size,
         work: impl FnOnce(&Connection) -> Result<T>,
     ) -> Result<T> {
-        if size == Size::Small || self.database.path.as_os_str().is_empty() {
+        if size == Size::Small || self.database.is_temporary() {
             return self.write(work);
         }
         let database = self.database;
@@ -227,13 +259,41 @@ impl Deref for Lease<'_> {
     type Target = Connection;
 
     fn deref(&self) -> &Connection {
+        self.connection.get()
+    }
+}
+
+/// A connection inside a transaction that only reads.
+pub(crate) struct Held(Pooled);
+
+impl Deref for Held {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.0.get()
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        _ = self.prepare_cached("ROLLBACK").and_then(|mut end| end.execute([]));
+    }
+}
+
+struct Pooled {
+    idle: Arc<Idle>,
+    connection: Option<Connection>,
+}
+
+impl Pooled {
+    fn get(&self) -> &Connection {
         self.connection.as_ref().expect("taken only on drop")
     }
 }
 
-impl Drop for Lease<'_> {
+impl Drop for Pooled {
     fn drop(&mut self) {
-        let mut idle = self.database.idle.lock();
+        let mut idle = self.idle.lock();
         if idle.len() < IDLE_CONNECTIONS {
             idle.extend(self.connection.take().filter(Connection::is_autocommit));
         }

@@ -24,6 +24,7 @@ mod files;
 mod fold;
 mod guest;
 mod import;
+mod inputs;
 mod log;
 mod model;
 mod project;
@@ -33,15 +34,16 @@ mod sql;
 mod store;
 
 pub use import::{Csv, DecimalMark, Import, Imported, Mapping, parse_time};
+pub use inputs::{Events, Read};
 pub use jiff::Timestamp;
-pub use log::{Events, Read, Stream};
+pub use log::Deleted;
 pub use model::{
-    Comparison, Conflict, Error, ErrorKind, Event, Expect, Fault, Field, Filter, Json, Limit,
-    Limits, NewEvent, Operand, Position, Query, Receipt, Result, Revision,
+    Comparison, Conflict, Error, ErrorKind, Event, Expect, Fault, Field, Filter, Freshness, Json,
+    Limit, Limits, Link, NewEvent, Operand, Position, Query, Receipt, Result, Revision, Stream,
 };
 pub use project::build_project;
 pub use results::Entry;
 pub use sql::SqlRow;
 pub use store::{
-    Answer, AsOf, Deployed, Difference, Freshness, Info, Phase, SqlAnswer, Status, Store, Verified,
+    Answer, AsOf, Deploy, Deployed, Difference, Info, Phase, SqlAnswer, Status, Store, Verified,
 };

@@ -67,7 +67,7 @@ impl Reader {
         // An allow-list, because a read-only connection would still ATTACH other files.
         connection.authorizer(Some(move |context: AuthContext<'_>| match context.action {
             AuthAction::Read { table_name, .. } => {
-                if table_name.starts_with('_') {
+                if table_name.starts_with('_') || table_name == "blocks" {
                     seen.lock().extend(context.accessor.map(str::to_ascii_lowercase));
                 }
                 Authorization::Allow
@@ -83,7 +83,7 @@ impl Reader {
         Ok(Self { connection, views_read })
     }
 
-    /// The projections' views that the query reads, in lower case.
+    /// The views that the query reads, in lower case.
     pub fn views(&self, sql: &str) -> Result<HashSet<String>> {
         let statement = self.connection.prepare(sql).map_err(blame)?;
         if statement.column_count() == 0 || !statement.readonly() {

@@ -23,6 +23,20 @@ pub struct Settings {
     /// Ignore what events say to do.
     #[serde(default)]
     pub fixed: bool,
+    /// List every input in the state.
+    #[serde(default)]
+    pub list: bool,
+    /// Outputs for every event, beside those that it asks for.
+    #[serde(default)]
+    pub always: Outputs,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Outputs {
+    #[serde(default)]
+    pub link: Vec<String>,
+    #[serde(default)]
+    pub emit: Vec<String>,
 }
 
 static CALLS: AtomicU64 = AtomicU64::new(0);
@@ -41,6 +55,8 @@ pub struct Order {
     pub n: u64,
     /// Act for this key only.
     only: Option<String>,
+    /// The outputs to make, if it has not come through a link.
+    out: Option<Outputs>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -52,15 +68,28 @@ pub struct State {
     pub types: HashMap<String, u64>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub note: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    seen: Vec<String>,
 }
 
 impl Order {
-    pub fn keys(&self) -> Result<Vec<String>, String> {
+    pub fn keys(&self, via: Option<&str>) -> Result<Vec<String>, String> {
         match self.action.as_str() {
+            "key-by-link" => Ok(vec![via.unwrap_or("direct").into()]),
             "fail-keys" => Err("no keys for you".into()),
             "many-keys" => Ok((0..self.n).map(|key| key.to_string()).collect()),
             _ => Ok(self.keys.clone()),
         }
+    }
+
+    /// The streams to link into, and those to emit into.
+    pub fn outputs(&self, is_linked: bool) -> [Vec<String>; 2] {
+        SET.with(|set| {
+            let asked = self.out.iter().filter(|_| !is_linked && !set.fixed);
+            let all: Vec<_> = asked.chain([&set.always]).collect();
+            [|it: &Outputs| it.link.clone(), |it: &Outputs| it.emit.clone()]
+                .map(|streams| all.iter().flat_map(|it| streams(it)).collect())
+        })
     }
 
     pub fn action_for(&self, key: &str) -> &str {
@@ -71,6 +100,18 @@ impl Order {
 }
 
 impl State {
+    pub fn see(&mut self, stream: &str, revision: u64, via: Option<(&str, u64)>) {
+        if SET.with(|set| set.list) {
+            let via = via.map(|(stream, revision)| format!(" via {revision}@{stream}"));
+            self.seen.push(format!("{revision}@{stream}{}", via.unwrap_or_default()));
+        }
+    }
+
+    /// The data of an emitted event.
+    pub fn emitted(&self, key: &str, position: u64) -> serde_json::Value {
+        serde_json::json!({"key": key, "cause": position, "count": self.count})
+    }
+
     pub fn fold(
         &mut self,
         key: &str,
@@ -96,13 +137,15 @@ impl State {
             "nan" => self.sum = f64::NAN,
             "grow" | "many-keys" => self.note = "x".repeat(order.n as usize),
             "print" => (0..order.n).for_each(|line| println!("line {line} of {position}")),
+            "say" => println!("{}", order.keys.concat()),
+            "quote" => return Err(order.keys.concat()),
             "impure" => self.count += CALLS.fetch_add(1, Ordering::Relaxed),
             "probe" => self.note = probe(),
             _ => {}
         }
         self.count += 1 + SET.with(|set| set.bonus);
         self.trail = self.trail.wrapping_mul(1_000_003).wrapping_add(position);
-        self.sum += 0.1 / position as f64;
+        self.sum += 0.1 / position.max(1) as f64;
         *self.types.entry(kind.into()).or_default() += 1;
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use foldhost_wire::{self as wire, Events};
 
 use self::exports::foldhost::batch::folder;
-use self::exports::foldhost::projection::projector::{self, Event, Output, Step};
+use self::exports::foldhost::projection::projector::{self, Event, NewEvent, Output, Step};
 use crate::Exports;
 
 wit_bindgen::generate!({
@@ -42,6 +42,15 @@ fn borrowed(event: &Event) -> wire::Event<'_> {
     }
 }
 
+fn bound(output: crate::Output) -> Output {
+    match output {
+        crate::Output::Emit { stream, kind, data, metadata } => {
+            Output::Emit(NewEvent { stream, type_: kind, data, metadata })
+        }
+        crate::Output::Link(stream) => Output::LinkTo(stream),
+    }
+}
+
 struct Component;
 
 export!(Component);
@@ -56,8 +65,9 @@ impl projector::Guest for Component {
     }
 
     fn fold(key: String, state: Option<String>, event: Event) -> Result<Step, String> {
-        let state = call(|it| it.fold(&key, state.as_deref(), &borrowed(&event)))?;
-        Ok(Step { state, outputs: Vec::new() })
+        let mut outputs = Vec::new();
+        let state = call(|it| it.fold(&key, state.as_deref(), &borrowed(&event), &mut outputs))?;
+        Ok(Step { state, outputs: outputs.into_iter().map(bound).collect() })
     }
 }
 
@@ -73,8 +83,9 @@ impl folder::Guest for Component {
 
     fn apply(events: Vec<u8>, work: Vec<u32>) -> Result<Vec<(u32, Output)>, String> {
         // SAFETY: only the host calls exports, and it keeps to `batch.wit`.
-        call(|it| unsafe { it.apply(&Events::from_host(events), work.as_chunks().0) })?;
-        Ok(Vec::new())
+        let outputs =
+            call(|it| unsafe { it.apply(&Events::from_host(events), work.as_chunks().0) })?;
+        Ok(outputs.into_iter().map(|(index, output)| (index, bound(output))).collect())
     }
 
     fn save(slots: Vec<u32>) -> Result<Vec<u8>, String> {

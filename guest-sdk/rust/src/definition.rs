@@ -22,8 +22,10 @@ pub struct Definition<D> {
     pub(crate) streams: Vec<String>,
     pub(crate) categories: Vec<String>,
     pub(crate) types: Vec<String>,
+    pub(crate) results: Vec<String>,
     pub(crate) keying: Keying<D>,
     pub(crate) by_time: bool,
+    pub(crate) outputs: bool,
     index: Vec<String>,
     search: Vec<String>,
 }
@@ -34,8 +36,10 @@ impl<D> Default for Definition<D> {
             streams: Vec::new(),
             categories: Vec::new(),
             types: Vec::new(),
+            results: Vec::new(),
             keying: Keying::Stream,
             by_time: false,
+            outputs: false,
             index: Vec::new(),
             search: Vec::new(),
         }
@@ -63,6 +67,20 @@ impl<D> Definition<D> {
     /// Reads only events of these types.
     pub fn types(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.types.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Reads the current results of these projections instead of events, in this order and then by key.
+    ///
+    /// Each arrives with the projection's name as its type, its key as its stream and its state as its data.
+    pub fn results(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.results.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Lets the fold emit and link. Reads of other projections then wait for this one, which may feed them.
+    pub fn with_outputs(mut self) -> Self {
+        self.outputs = true;
         self
     }
 
@@ -98,13 +116,14 @@ impl<D> Definition<D> {
 
     pub(crate) fn to_json(&self) -> String {
         json!({
-            "from": {"streams": self.streams, "categories": self.categories, "types": self.types},
+            "from": {"streams": self.streams, "categories": self.categories, "types": self.types, "results": self.results},
             "key": match self.keying {
                 Keying::Stream => "stream",
                 Keying::Single => "single",
                 Keying::Computed(_) => "computed",
             },
             "order": if self.by_time { "time" } else { "arrival" },
+            "outputs": self.outputs,
             "index": self.index,
             "search": self.search,
         })

@@ -60,7 +60,7 @@ mod text;
 pub use definition::{Definition, Keys};
 pub use event::{Event, Link};
 pub use jiff::{self, Timestamp};
-pub use projection::{Context, Projection};
+pub use projection::{Context, Output, Projection};
 pub use serde_json::{Value, json};
 pub use text::text;
 

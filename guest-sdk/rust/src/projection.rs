@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Definition, Event, Result};
+use crate::{Definition, Event, Result, state};
 
 /// The state of one key, and how events change it. A key starts from `Default`.
 ///
@@ -22,11 +22,30 @@ pub trait Projection: Default + Serialize + DeserializeOwned + 'static {
     fn fold(&mut self, event: &Event<'_, Self::Data>, context: &mut Context<'_>) -> Result;
 }
 
-/// The key being folded.
+/// The key being folded, and the way to write beside its state.
 #[derive(Debug)]
 pub struct Context<'a> {
     key: &'a str,
     removed: bool,
+    outputs: &'a mut Vec<Output>,
+}
+
+/// An emitted event or a link.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// An event to append.
+    Emit {
+        /// Its stream.
+        stream: String,
+        /// Its type.
+        kind: String,
+        /// JSON text.
+        data: String,
+        /// JSON text.
+        metadata: Option<String>,
+    },
+    /// A link from this stream to the event being folded.
+    Link(String),
 }
 
 impl<'a> Context<'a> {
@@ -39,6 +58,31 @@ impl<'a> Context<'a> {
     pub fn remove(&mut self) {
         self.removed = true;
     }
+
+    /// Adds a link to the event being folded to `stream`. It needs [`Definition::with_outputs`].
+    pub fn link(&mut self, stream: impl Into<String>) {
+        self.outputs.push(Output::Link(stream.into()));
+    }
+
+    /// Appends an event to `stream`, exactly once, with the time of the event being folded. It needs
+    /// [`Definition::with_outputs`].
+    pub fn emit(&mut self, stream: impl Into<String>, kind: &str, data: impl Serialize) -> Result {
+        self.emit_with_metadata(stream, kind, data, ())
+    }
+
+    /// As [`Context::emit`], with metadata.
+    pub fn emit_with_metadata(
+        &mut self,
+        stream: impl Into<String>,
+        kind: &str,
+        data: impl Serialize,
+        metadata: impl Serialize,
+    ) -> Result {
+        let metadata = Some(state::to_text(&metadata)?).filter(|json| json != "null");
+        let (stream, kind, data) = (stream.into(), kind.into(), state::to_text(&data)?);
+        self.outputs.push(Output::Emit { stream, kind, data, metadata });
+        Ok(())
+    }
 }
 
 /// One step of the fold, for both interfaces.
@@ -47,8 +91,9 @@ pub(crate) fn step<P: Projection>(
     key: &str,
     state: &mut Option<P>,
     event: &Event<'_, P::Data>,
+    outputs: &mut Vec<Output>,
 ) -> Result {
-    let mut context = Context { key, removed: false };
+    let mut context = Context { key, removed: false, outputs };
     state.get_or_insert_default().fold(event, &mut context)?;
     if context.removed {
         *state = None;

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::data::Data;
 use crate::projection::step;
-use crate::{Definition, Event, Projection, Result, state, tape};
+use crate::{Definition, Event, Output, Projection, Result, state, tape};
 
 /// Slots come in pages because a growing vector would briefly need twice their memory.
 const PAGE_SLOTS: usize = 256;
@@ -20,6 +20,7 @@ pub trait Exports {
         key: &str,
         state: Option<&str>,
         event: &wire::Event<'_>,
+        outputs: &mut Vec<Output>,
     ) -> Result<Option<String>>;
 
     fn route(&self, events: &Events) -> Result<Vec<u8>>;
@@ -27,7 +28,7 @@ pub trait Exports {
     /// # Safety
     ///
     /// Each event's `parsed` must be empty, or what `route` gave for it.
-    unsafe fn apply(&mut self, events: &Events, work: &[[u32; 2]]) -> Result;
+    unsafe fn apply(&mut self, events: &Events, work: &[[u32; 2]]) -> Result<Vec<(u32, Output)>>;
     fn save(&self, slots: &[u32]) -> Result<Vec<u8>>;
 }
 
@@ -77,9 +78,10 @@ impl<P: Projection> Exports for Runtime<P> {
         key: &str,
         state: Option<&str>,
         event: &wire::Event<'_>,
+        outputs: &mut Vec<Output>,
     ) -> Result<Option<String>> {
         let mut state = state.map(state::load::<P>).transpose()?;
-        step(key, &mut state, &typed(event, P::Data::deserialize(json(event)))?)?;
+        step(key, &mut state, &typed(event, P::Data::deserialize(json(event)))?, outputs)?;
         let Some(state) = state else { return Ok(None) };
         let mut saved = Vec::new();
         state::save(&state, &mut saved)?;
@@ -108,7 +110,11 @@ impl<P: Projection> Exports for Runtime<P> {
         Ok(())
     }
 
-    unsafe fn apply(&mut self, events: &Events, mut work: &[[u32; 2]]) -> Result {
+    unsafe fn apply(
+        &mut self,
+        events: &Events,
+        mut work: &[[u32; 2]],
+    ) -> Result<Vec<(u32, Output)>> {
         // Slots are scattered. Touched in one tight loop, their cache misses overlap.
         for &[_, slot] in work {
             let slot = &self.pages[slot as usize / PAGE_SLOTS][slot as usize % PAGE_SLOTS];
@@ -118,6 +124,7 @@ impl<P: Projection> Exports for Runtime<P> {
                 unsafe { start.add(offset).read_volatile() };
             }
         }
+        let (mut all, mut outputs, mut done) = (Vec::new(), Vec::new(), 0);
         for (index, event) in (0..).zip(events.iter()) {
             let count = work.iter().take_while(|[of, _]| *of == index).count();
             let (pairs, later) = work.split_at(count);
@@ -133,10 +140,14 @@ impl<P: Projection> Exports for Runtime<P> {
             let event = typed(&event, data)?;
             for &[_, slot] in pairs {
                 let slot = &mut self.pages[slot as usize / PAGE_SLOTS][slot as usize % PAGE_SLOTS];
-                step(&slot.key, &mut slot.state, &event)?;
+                step(&slot.key, &mut slot.state, &event, &mut outputs)?;
+                if !outputs.is_empty() {
+                    all.extend(outputs.drain(..).map(|output| (done, output)));
+                }
+                done += 1;
             }
         }
-        Ok(())
+        Ok(all)
     }
 
     fn save(&self, slots: &[u32]) -> Result<Vec<u8>> {

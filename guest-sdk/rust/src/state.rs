@@ -13,6 +13,10 @@ pub(crate) fn save(state: &impl Serialize, out: &mut Vec<u8>) -> Result {
         .map_err(|error| format!("cannot save the state as JSON: {error}").into())
 }
 
+pub(crate) fn to_text(value: &impl Serialize) -> serde_json::Result<String> {
+    serde_json::to_string(&Exact(value))
+}
+
 pub(crate) fn load<S: DeserializeOwned>(json: &str) -> Result<S> {
     let mut parser = serde_json::Deserializer::from_str(json);
     // Whatever was saved must load, or results would depend on when the host commits.
@@ -38,7 +42,7 @@ fn is_hashed<Collection>() -> bool {
 }
 
 fn sort_key(value: &impl Serialize) -> Option<String> {
-    serde_json::to_string(&Exact(value)).ok()
+    to_text(value).ok()
 }
 
 type Done<S> = std::result::Result<<S as Serializer>::Ok, <S as Serializer>::Error>;

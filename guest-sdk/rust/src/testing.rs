@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::definition::Keying;
-use crate::{Definition, Projection, Result, exports, state};
+use crate::{Definition, Output, Projection, Result, exports, state};
 
 /// Events to fold in a test.
 #[derive(Clone, Debug, Default)]
@@ -23,15 +23,20 @@ struct Entry {
     id: String,
     data: String,
     metadata: String,
+    is_result: bool,
 }
 
 impl Entry {
     fn is_read_by<D>(&self, definition: &Definition<D>) -> bool {
-        let Definition { streams, categories, types, .. } = definition;
+        let Definition { streams, categories, types, results, .. } = definition;
         let category = self.stream.split('-').next();
-        let from_source = (streams.is_empty() && categories.is_empty())
-            || streams.contains(&self.stream)
-            || categories.iter().any(|name| Some(name.as_str()) == category);
+        let from_source = if self.is_result || !results.is_empty() {
+            self.is_result && results.contains(&self.kind)
+        } else {
+            (streams.is_empty() && categories.is_empty())
+                || streams.contains(&self.stream)
+                || categories.iter().any(|name| Some(name.as_str()) == category)
+        };
         from_source && (types.is_empty() || types.contains(&self.kind))
     }
 }
@@ -53,6 +58,13 @@ impl Log {
             data: data.to_string(),
             ..Entry::default()
         });
+        self
+    }
+
+    /// Adds a result of another projection, for a projection that reads those.
+    pub fn result(mut self, projection: &str, key: &str, state: Value) -> Self {
+        let (stream, kind, data) = (key.into(), projection.into(), state.to_string());
+        self.0.push(Entry { stream, kind, data, is_result: true, ..Entry::default() });
         self
     }
 
@@ -86,16 +98,30 @@ impl Log {
     ///
     /// States go through JSON after every event, so one that loses something there fails its test.
     pub fn fold<P: Projection>(&self) -> Result<BTreeMap<String, P>> {
+        let states = self.run::<P>(&mut Vec::new())?.into_iter();
+        states.map(|(key, json)| Ok((key, state::load(&json)?))).collect()
+    }
+
+    /// Folds the log, and returns all that the projection has emitted and linked, in order.
+    pub fn outputs<P: Projection>(&self) -> Result<Vec<Output>> {
+        let mut outputs = Vec::new();
+        self.run::<P>(&mut outputs).map(|_| outputs)
+    }
+
+    fn run<P: Projection>(&self, outputs: &mut Vec<Output>) -> Result<BTreeMap<String, String>> {
         let (definition, projection) = (P::define(), exports::<P>());
         let mut inputs: Vec<_> =
             (1..).zip(&self.0).filter(|(_, entry)| entry.is_read_by(&definition)).collect();
-        if definition.by_time {
+        if !definition.results.is_empty() {
+            let place = |entry: &Entry| definition.results.iter().position(|it| *it == entry.kind);
+            inputs.sort_by_key(|&(_, entry)| (place(entry), &entry.stream));
+        } else if definition.by_time {
             inputs.sort_by_key(|(_, entry)| entry.time);
         }
         let mut states = BTreeMap::<String, String>::new();
         for (position, entry) in inputs {
             let event = wire::Event {
-                position,
+                position: if entry.is_result { 0 } else { position },
                 revision: entry.revision,
                 time: entry.time.as_microsecond(),
                 stream: &entry.stream,
@@ -113,10 +139,14 @@ impl Log {
             };
             for key in BTreeSet::from_iter(keys) {
                 let before = states.remove(&key);
-                let after = projection.fold(&key, before.as_deref(), &event).map_err(located)?;
+                let after =
+                    projection.fold(&key, before.as_deref(), &event, outputs).map_err(located)?;
                 states.extend(after.map(|state| (key, state)));
             }
         }
-        states.into_iter().map(|(key, json)| Ok((key, state::load(&json)?))).collect()
+        if !outputs.is_empty() && !definition.outputs {
+            return Err("the fold emits or links, so its definition needs `.with_outputs()`".into());
+        }
+        Ok(states)
     }
 }

@@ -12,6 +12,8 @@ use super::usage;
 const CART: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/cart.wasm"));
 const BILLING: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/billing.wasm"));
 const STATEMENTS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/statements.wasm"));
+const REVENUE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/revenue.wasm"));
+const BANK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/bank.wasm"));
 const USAGE_EVENTS: u64 = 500_000;
 const CUSTOMERS: u64 = 5_000;
 
@@ -21,6 +23,14 @@ cart,action,at,customer_id,customer_name,product_id,product_name,price_cents
 1,Add,2024-05-01T10:01:00Z,,,tea,Green tea,350
 1,Add,2024-05-01T10:02:00Z,,,mug,Blue mug,900
 1,Remove,2024-05-01T10:09:00Z,,,pot,,
+";
+
+const BANK_CSV: &str = "\
+account,kind,at,amount_cents
+1,Credit,2023-12-30T09:00:00Z,2500000
+2,Credit,2024-01-02T09:00:00Z,40000
+1,Debit,2024-01-03T09:00:00Z,1200000
+2,Debit,2024-01-04T09:00:00Z,45000
 ";
 
 /// Runs a command line, given without the program's name.
@@ -108,15 +118,41 @@ impl Demo<'_> {
         self.show(&["sql", "SELECT month, max(total_cents) AS most FROM statements GROUP BY month"])
     }
 
+    fn links(&mut self) -> Result<()> {
+        fs::write("bank.csv", BANK_CSV)?;
+        fs::write("bank.wasm", BANK)?;
+        self.tell(
+            "A fold can link events into streams of its own, and emit new ones (examples/bank).",
+        )?;
+        let mapping = ["--stream", "account-{account}", "--type", "{kind}", "--time", "{at}"];
+        self.show(&[&["import", "bank.csv"][..], &mapping].concat())?;
+        self.show(&["deploy", "bank", "bank.wasm"])?;
+        self.show(&["read", "large"])?;
+        self.show(&["read", "alerts"])
+    }
+
+    fn delete(&mut self) -> Result<()> {
+        fs::write("revenue.wasm", REVENUE)?;
+        self.tell("A projection can fold the results of another (examples/revenue).")?;
+        self.show(&["deploy", "revenue", "revenue.wasm"])?;
+        self.show(&["get", "revenue", "2013-01"])?;
+        self.tell("Customer 42 asks to be forgotten. Every result repairs itself, and the files are cleared.")?;
+        for stream in ["sms-42", "mms-42", "call-42"] {
+            self.show(&["delete", stream, "--yes"])?;
+        }
+        self.show(&["get", "revenue", "2013-01"])?;
+        self.show(&["query", "statements", "--search", "customer 42"])
+    }
+
     fn fault(&mut self) -> Result<()> {
         self.tell("A bad event stops its projection there. Nothing is skipped unless you say so.")?;
-        let sms = r#"{"from":"42","name":"Customer 42","at":"2013-04-30T12:00:00Z","cents":"ten"}"#;
-        self.show(&["append", "sms-42", "Sms", sms])?;
-        if let Err(error) = self.show(&["get", "billing", "customers/42/2013-04"]) {
+        let sms = r#"{"from":"43","name":"Customer 43","at":"2013-04-30T12:00:00Z","cents":"ten"}"#;
+        self.show(&["append", "sms-43", "Sms", sms])?;
+        if let Err(error) = self.show(&["get", "billing", "customers/43/2013-04"]) {
             self.out.say(format_args!("error: {error}"))?;
         }
         self.show(&["skip", "billing"])?;
-        self.show(&["get", "billing", "customers/42/2013-04"])
+        self.show(&["get", "billing", "customers/43/2013-04"])
     }
 }
 
@@ -129,6 +165,8 @@ pub fn run(execute: Execute<'_>, out: &mut Output) -> Result<()> {
         .cart()
         .and_then(|()| demo.billing())
         .and_then(|()| demo.search())
+        .and_then(|()| demo.links())
+        .and_then(|()| demo.delete())
         .and_then(|()| demo.fault());
     std::env::set_current_dir(home)?;
     told?;

@@ -1,12 +1,13 @@
-//! `append`, `read`, `export` and `streams`.
+//! `append`, `link`, `delete`, `read`, `export` and `streams`.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use foldhost::{ErrorKind, Event, Expect, Json, NewEvent, Store, parse_time};
+use foldhost::{ErrorKind, Event, Expect, Json, NewEvent, Revision, Store, parse_time};
 
-use super::output::Output;
+use super::output::{Output, counted};
+use super::waiting::Waiting;
 
 const FOLLOW_POLL: Duration = Duration::from_millis(50);
 
@@ -24,12 +25,8 @@ pub struct Append {
     /// Any JSON value
     #[arg(id = "DATA", allow_negative_numbers = true)]
     data: String,
-    /// any, none, exists, or the stream's last revision
-    #[arg(long, value_name = "E", default_value = "any")]
-    expect: Expect,
-    /// Makes the append safe to repeat
-    #[arg(long)]
-    id: Option<String>,
+    #[command(flatten)]
+    terms: Terms,
     /// When it happened, in UTC unless it gives an offset [default: now]
     #[arg(long, value_name = "T")]
     time: Option<String>,
@@ -42,15 +39,85 @@ impl Append {
     pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
         let data: Json = self.data.parse().context("DATA is not JSON")?;
         let mut event = NewEvent::new(self.kind, data);
-        event.id = self.id;
         event.time = self.time.as_deref().map(parse_time).transpose()?;
         event.metadata =
             self.metadata.map(|json| json.parse()).transpose().context("--metadata is not JSON")?;
-        let receipt = store.append(&self.stream, self.expect, &[event])?;
-        let (stream, position, revision) = (self.stream, receipt.position, receipt.revision);
+        self.terms.append(store, &self.stream, event, out)
+    }
+}
+
+#[derive(Args)]
+struct Terms {
+    /// any, none, exists, or the stream's last revision
+    #[arg(long, value_name = "E", default_value = "any")]
+    expect: Expect,
+    /// Makes the append safe to repeat
+    #[arg(long)]
+    id: Option<String>,
+}
+
+impl Terms {
+    fn append(
+        self,
+        store: &Store,
+        stream: &str,
+        mut event: NewEvent,
+        out: &mut Output,
+    ) -> Result<()> {
+        event.id = self.id;
+        let receipt = store.append(stream, self.expect, &[event])?;
+        let (position, revision) = (receipt.position, receipt.revision);
         out.report(
             &receipt,
             format_args!("Revision {revision} of {stream}, at position {position}."),
+        )
+    }
+}
+
+/// Append a link to an event, which need not have been written yet
+#[derive(Args)]
+#[command(after_help = "Example: foldhost link favourites 19@cart-1")]
+pub struct Link {
+    /// The stream that gets the link
+    stream: String,
+    /// The event's revision and stream
+    #[arg(value_name = "REV@TARGET")]
+    target: String,
+    #[command(flatten)]
+    terms: Terms,
+}
+
+impl Link {
+    pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
+        let link = NewEvent::new("$>", serde_json::Value::from(self.target));
+        self.terms.append(store, &self.stream, link, out)
+    }
+}
+
+/// Delete a stream or one of its events, for good
+#[derive(Args)]
+#[command(after_help = "Example: foldhost delete cart-1 --revision 3")]
+pub struct Delete {
+    /// The stream
+    stream: String,
+    /// Only the event with this revision
+    #[arg(long, value_name = "N")]
+    revision: Option<u64>,
+}
+
+impl Delete {
+    pub fn run(self, store: &Store, yes: bool, out: &mut Output) -> Result<()> {
+        let Self { stream, revision } = self;
+        let question = match revision {
+            Some(revision) => format!("Delete revision {revision} of {stream} for good?"),
+            None => format!("Delete all of {stream} for good?"),
+        };
+        ensure!(yes || out.confirm(question)?, "nothing was deleted");
+        let deleted = store.delete(&stream, revision.map(Revision))?;
+        let events = counted(deleted.events, "event");
+        out.report(
+            &deleted,
+            format_args!("Deleted {events}. The next read of results repairs them."),
         )
     }
 }
@@ -79,12 +146,19 @@ pub struct Read {
     /// Keep printing events as they are appended
     #[arg(long, conflicts_with = "backwards")]
     follow: bool,
+    /// Show links themselves, and not the events that they lead to
+    #[arg(long)]
+    raw: bool,
+    #[command(flatten)]
+    waiting: Waiting,
 }
 
 impl Read {
     pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
-        let Self { stream, category, kind, from, backwards, limit, follow } = self;
-        let mut read = foldhost::Read { stream, category, kind, from, backwards };
+        let Self { stream, category, kind, from, backwards, limit, follow, raw, waiting } = self;
+        let freshness = waiting.freshness(None);
+        let mut read =
+            foldhost::Read { stream, category, kind, from, backwards, raw, after: None, freshness };
         let mut left = limit.unwrap_or(usize::MAX);
         loop {
             match store.read(&read) {
@@ -93,7 +167,7 @@ impl Read {
                         print_event(&event?, out)?;
                         left -= 1;
                     }
-                    read.from = Some(events.resume_from());
+                    read.after = read.after.max(Some(events.head()));
                 }
                 Err(error) if follow && error.kind() == ErrorKind::NotFound => {}
                 Err(error) => return Err(error.into()),
@@ -108,15 +182,19 @@ impl Read {
 }
 
 pub fn print_event(event: &Event, out: &mut Output) -> Result<()> {
+    let stream = match &event.link {
+        Some(link) => format!("{} (via {}@{})", event.stream, link.revision, link.stream),
+        None => event.stream.clone(),
+    };
     out.row(
         event,
         ["position", "stream", "revision", "type", "time", "data"],
-        [&event.position, &event.stream, &event.revision, &event.kind, &event.time, &event.data],
+        [&event.position, &stream, &event.revision, &event.kind, &event.time, &event.data],
     )
 }
 
 pub fn export(store: &Store, out: &mut Output) -> Result<()> {
-    store.read(&foldhost::Read::default())?.try_for_each(|event| out.json_line(&event?))
+    store.export(|line| out.line(line))
 }
 
 /// List streams
@@ -125,10 +203,13 @@ pub struct Streams {
     /// Only names that start with this
     #[arg(long, value_name = "P", default_value = "", hide_default_value = true)]
     prefix: String,
+    #[command(flatten)]
+    waiting: Waiting,
 }
 
 impl Streams {
     pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
+        store.wait_for_outputs(self.waiting.freshness(None))?;
         for stream in store.streams(&self.prefix) {
             let stream = stream?;
             out.row(

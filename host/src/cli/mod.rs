@@ -9,6 +9,7 @@ mod results;
 mod spreadsheet;
 mod tenant;
 mod usage;
+mod waiting;
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
@@ -72,6 +73,8 @@ enum Command {
     /// Show the whole story on generated data, in a temporary folder
     Demo,
     Append(events::Append),
+    Link(events::Link),
+    Delete(events::Delete),
     Import(import::Import),
     /// Print the log as NDJSON that `import` reads back
     Export,
@@ -90,7 +93,7 @@ enum Command {
     Verify(projections::Named),
     /// Pass over the event at which a projection has faulted
     Skip(projections::Named),
-    /// Remove a projection and its results; the events stay
+    /// Remove a projection with its results and links; the events stay
     Remove(projections::Named),
     /// Look at or change the tenant
     #[command(subcommand)]
@@ -132,6 +135,8 @@ fn run(command: Command, global: &Global, out: &mut Output) -> Result<()> {
     match command {
         Command::Demo => demo::run(&run_in_demo, out),
         Command::Append(append) => append.run(&open()?, out),
+        Command::Link(link) => link.run(&open()?, out),
+        Command::Delete(delete) => delete.run(&open()?, global.yes, out),
         Command::Import(import) => import.run(&open()?, out),
         Command::Export => events::export(&open()?, out),
         Command::Read(read) => read.run(&open()?, out),

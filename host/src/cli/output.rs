@@ -65,6 +65,11 @@ impl Output {
         Ok(self.stdout.write_all(b"\n")?)
     }
 
+    /// Prints text as it is.
+    pub fn line(&mut self, text: &str) -> Result<()> {
+        Ok(writeln!(self.stdout, "{text}")?)
+    }
+
     pub fn csv(&mut self) -> csv::Writer<impl Write> {
         self.clear_bar();
         csv::Writer::from_writer(&mut self.stdout)

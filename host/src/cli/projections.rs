@@ -17,11 +17,15 @@ pub struct Deploy {
     name: String,
     /// A .wasm component, or the folder of a Rust project to build
     source: PathBuf,
+    /// With `now`, emit nothing for the events that are in the log already
+    #[arg(long, value_name = "WHEN", value_parser = ["now"])]
+    emit_from: Option<String>,
 }
 
 impl Deploy {
     pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
-        let deployed = store.deploy_path(&self.name, &self.source)?;
+        let options = foldhost::Deploy { emit_from_now: self.emit_from.is_some() };
+        let deployed = store.deploy_path_with(&self.name, &self.source, &options)?;
         let (name, version, keys) =
             (&deployed.name, deployed.version, counted(deployed.changed, "key"));
         out.report(&deployed, format_args!("Version {version} of {name} is live; {keys} changed."))
@@ -98,11 +102,19 @@ impl Named {
                 [stored, refolded].map(|state| state.as_ref().map_or("none", Json::as_str));
             out.say(format_args!("\n{key}\n  stored    {stored}\n  refolded  {refolded}"))?;
         }
+        let advice = format!(
+            "the fold is not pure, or the results were damaged (`foldhost rebuild {}`)",
+            self.name
+        );
         ensure!(
             verified.different == 0,
-            "{} came out otherwise: the fold is not pure, or the results were damaged (`foldhost rebuild {}`)",
-            counted(verified.different, "key"),
-            self.name
+            "{} came out otherwise: {advice}",
+            counted(verified.different, "key")
+        );
+        ensure!(
+            verified.different_links.is_empty(),
+            "the links in {} came out otherwise: {advice}",
+            verified.different_links.join(", ")
         );
         out.say("All are the same.")?;
         let fault = store.status(&self.name)?.fault;

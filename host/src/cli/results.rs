@@ -2,40 +2,15 @@
 
 use std::fmt::Display;
 use std::ops::ControlFlow;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use foldhost::{AsOf, Error, Field, Filter, Freshness, Position, SqlRow, Store};
+use foldhost::{AsOf, Error, Field, Filter, Freshness, SqlRow, Store};
 use serde_json::Value;
 
 use super::output::Output;
 use super::spreadsheet::{Sheet, json_cell, text_cell, write_row};
-
-#[derive(Args)]
-struct Waiting {
-    /// Answer at once, without folding what has been appended since
-    #[arg(long, conflicts_with = "timeout")]
-    stale: bool,
-    /// How many seconds to wait for the answer to be folded [default: 30]
-    #[arg(long, value_name = "S", value_parser = seconds)]
-    timeout: Option<Duration>,
-}
-
-fn seconds(text: &str) -> Result<Duration> {
-    Ok(Duration::try_from_secs_f64(text.parse()?)?)
-}
-
-impl Waiting {
-    fn freshness(&self, at: Option<u64>) -> Freshness {
-        let timeout = self.timeout.unwrap_or(Freshness::USUAL_WAIT);
-        match at {
-            Some(position) => Freshness::At(Position(position), timeout),
-            None if self.stale => Freshness::Stale,
-            None => Freshness::Wait(timeout),
-        }
-    }
-}
+use super::waiting::Waiting;
 
 #[derive(Args)]
 struct Moment {

@@ -5,16 +5,17 @@ use std::ops::RangeInclusive;
 use foldhost_wire as wire;
 
 use super::job::Job;
-use crate::log::{Block, Candidates};
+use crate::inputs::Stretch;
+use crate::log::Candidates;
 use crate::model::Result;
 
-/// A parcel ends once it holds this much, so that large events make short batches.
-pub(super) const PARCEL_BYTES: usize = 256 << 10;
-
+/// The inputs of one mark are one event, which may come through several links.
 pub(super) struct Input<'a> {
     pub mark: u64,
+    /// The position at which it arrived.
+    pub arrival: u64,
     pub event: wire::Event<'a>,
-    /// The one key to fold it into, if the feed knows it.
+    /// The only key to fold it into. Some input of this mark is known to have that key.
     pub key: Option<&'a str>,
 }
 
@@ -29,7 +30,7 @@ pub(super) struct Parcel<T> {
 pub(super) trait Feed: Sync {
     type Content;
 
-    /// Fetches from the start of `marks`: at most `count` inputs, and at least one mark.
+    /// Fetches from the start of `marks`: the inputs of at most `count` marks, and at least one mark.
     fn fetch(&self, marks: RangeInclusive<u64>, count: u64) -> Result<Parcel<Self::Content>>;
 
     fn open<'a>(&'a self, parcel: &'a Parcel<Self::Content>) -> Result<Vec<Input<'a>>>;
@@ -38,47 +39,27 @@ pub(super) trait Feed: Sync {
     fn report(&self, _mark: u64) {}
 }
 
-/// A projection's events in log order. The marks are positions.
+/// A projection's events as they arrive. The marks are positions.
 pub(super) struct LogFeed<'a> {
     pub job: &'a Job<'a>,
     pub candidates: &'a Candidates,
 }
 
 impl Feed for LogFeed<'_> {
-    type Content = Vec<(Block, RangeInclusive<u64>)>;
+    type Content = Stretch;
 
-    fn fetch(&self, marks: RangeInclusive<u64>, mut count: u64) -> Result<Parcel<Self::Content>> {
-        let (first, last) = marks.into_inner();
-        self.job.log.snapshot(|connection| {
-            let (mut next, mut bytes, mut content) = (first, 0, Vec::new());
-            while next <= last && count > 0 && bytes < PARCEL_BYTES {
-                let Some(stretch) = self.candidates.onward(next).filter(|it| *it.start() <= last)
-                else {
-                    next = last + 1;
-                    break;
-                };
-                let start = *stretch.start();
-                let block = Block::holding(connection, start)?;
-                let end = block.last().min(*stretch.end()).min(last).min(start + count - 1);
-                (next, count, bytes) = (end + 1, count - (end + 1 - start), bytes + block.bytes());
-                content.push((block, start..=end));
-            }
-            Ok(Parcel { marks: first..=next - 1, bytes, content })
-        })
+    fn fetch(&self, marks: RangeInclusive<u64>, count: u64) -> Result<Parcel<Stretch>> {
+        let stretch = self.job.inputs.fetch(self.candidates, marks, count)?;
+        Ok(Parcel { marks: stretch.marks.clone(), bytes: stretch.bytes, content: stretch })
     }
 
-    fn open<'a>(&'a self, parcel: &'a Parcel<Self::Content>) -> Result<Vec<Input<'a>>> {
-        let most = parcel.content.iter().map(|(_, positions)| positions.size_hint().0).sum();
-        let mut inputs = Vec::with_capacity(most);
-        for (block, positions) in &parcel.content {
-            block.events(positions, |event| {
-                if self.job.definition.from.matches(event.stream, event.kind)
-                    && !self.job.skips.contains(&event.position)
-                {
-                    inputs.push(Input { mark: event.position, event, key: None });
-                }
-            })?;
-        }
+    fn open<'a>(&'a self, parcel: &'a Parcel<Stretch>) -> Result<Vec<Input<'a>>> {
+        let mut inputs = Vec::with_capacity(parcel.content.positions());
+        self.job.inputs.open(&parcel.content, |mark, event| {
+            if !self.job.skips.contains(&mark) {
+                inputs.push(Input { mark, arrival: mark, event, key: None });
+            }
+        })?;
         Ok(inputs)
     }
 

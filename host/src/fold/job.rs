@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::time::Instant;
 
+use super::outlet::Outlet;
 use crate::guest::{Failure, Program};
-use crate::log::Log;
+use crate::inputs::Inputs;
 use crate::model::{Definition, Error, Fault, Limits};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
-    pub log: &'a Log,
+    pub inputs: &'a Inputs<'a>,
+    pub outlet: &'a Outlet<'a>,
     pub program: &'a Program,
     pub definition: &'a Definition,
     pub skips: &'a BTreeSet<u64>,
@@ -32,8 +34,15 @@ pub(crate) struct Run {
     /// Every input up to this mark has been committed to the draft.
     pub reached: u64,
     pub end: End,
-    /// Later inputs may get the fold past its fault.
-    pub is_curable: bool,
+    pub cure: Cure,
+}
+
+/// What may get a fold past its fault, beside other limits and the loss of some of its input.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Cure {
+    pub by_input: bool,
+    /// A delete, or a change to another projection.
+    pub by_change: bool,
 }
 
 #[derive(Debug)]

@@ -4,13 +4,16 @@
 //! not. So all before the failure is folded again and committed, the suspects are narrowed to one input,
 //! and that one is folded alone, through the plain interface, on a fresh instance. Only that can fault.
 
+use foldhost_wire::present;
+
 use super::feed::{Feed, Input};
-use super::job::{End, Job, Run, Stop, Stumble, Timing};
+use super::job::{Cure, End, Job, Run, Stop, Stumble, Timing};
 use super::lane::Lane;
+use super::outlet;
 use super::pass::Pass;
 use super::route::{Piece, route};
 use crate::guest::{Failure, Interface, Memory};
-use crate::model::{Fault, Limit, Position, Result};
+use crate::model::{Fault, Limit, Output, Position, Result};
 use crate::results::Draft;
 
 /// Folds the marks after `done`, up to `last`.
@@ -28,7 +31,7 @@ pub(super) fn run<F: Feed>(
     while done < last {
         // The first step is always taken, so that even the shortest waits add up.
         if done > start && job.is_out_of_time() {
-            return Ok(Run { reached: done, end: End::OutOfTime, is_curable: false });
+            return Ok(Run { reached: done, end: End::OutOfTime, cure: Cure::default() });
         }
         let next = done + 1;
         suspects.take_if(|suspects| *suspects.marks.end() < next);
@@ -37,10 +40,11 @@ pub(super) fn run<F: Feed>(
             Some(Stumble { marks, .. }) if next < *marks.start() => (marks.start() - 1, false),
             Some(Stumble { marks, on_save }) if next == *marks.end() => {
                 pass.reset();
-                if let Some(fault) = fold_alone(job, feed, timing, draft, next)? {
+                if let Some((fault, by_change)) = fold_alone(job, feed, timing, draft, next)? {
                     // A batch checks only the state that it ends with. A rebuild would get past this one
                     // if a later event mends it, so following has to as well.
-                    return Ok(Run { reached: done, end: End::Fault(fault), is_curable: *on_save });
+                    let cure = Cure { by_input: *on_save, by_change };
+                    return Ok(Run { reached: done, end: End::Fault(fault), cure });
                 }
                 // The batch was at fault. Fewer instances leave each more memory.
                 pass.most_lanes = pass.most_lanes.div_ceil(2);
@@ -61,31 +65,38 @@ pub(super) fn run<F: Feed>(
             }
         }
     }
-    Ok(Run { reached: done, end: End::Done, is_curable: false })
+    Ok(Run { reached: done, end: End::Done, cure: Cure::default() })
 }
 
-/// Commits the input at `mark`, if there is one, or returns its fault.
+/// Commits the inputs at `mark`, or returns their fault and whether it is a refusal of their outputs.
 fn fold_alone<F: Feed>(
     job: &Job<'_>,
     feed: &F,
     timing: Timing,
     draft: &mut Draft<'_>,
     mark: u64,
-) -> Result<Option<Fault>> {
+) -> Result<Option<(Fault, bool)>> {
     let parcel = feed.fetch(mark..=mark, 1)?;
     let inputs = feed.open(&parcel)?;
-    let mut alone = Alone { job, timing, draft, key: None };
-    if let Some(input) = inputs.first() {
+    let fault = |input: &Input<'_>, key, message| {
+        let stream = present(input.event.via_stream).unwrap_or(input.event.stream).into();
+        Fault { position: Position(input.arrival), stream, key, message }
+    };
+    let mut alone = Alone { job, timing, draft, key: None, outputs: Vec::new(), output_bytes: 0 };
+    for input in &inputs {
         match job.program.sandbox.run(|| alone.fold(input)) {
             Ok(()) => {}
             Err(Failure::Host(error)) => return Err(error),
             Err(Failure::Guest(message)) => {
-                let (position, stream) =
-                    (Position(input.event.position), input.event.stream.into());
-                return Ok(Some(Fault { position, stream, key: alone.key, message }));
+                return Ok(Some((fault(input, alone.key, message), false)));
             }
         }
     }
+    let mut outputs = alone.outputs;
+    if let Some(refused) = outlet::admit(job, &mut outputs)? {
+        return Ok(Some((fault(&inputs[0], Some(refused.key), refused.message), true)));
+    }
+    draft.set_outputs(outputs);
     draft.commit(&[], mark)?;
     Ok(None)
 }
@@ -96,23 +107,31 @@ struct Alone<'a, 'd> {
     draft: &'a mut Draft<'d>,
     /// The key being folded, once the event's keys are known.
     key: Option<String>,
+    outputs: Vec<Output>,
+    output_bytes: usize,
 }
 
 impl<'a> Alone<'a, '_> {
     /// Stages each key by itself, so that their states need not fit in memory together.
     fn fold(&mut self, input: &Input<'_>) -> Result<(), Failure> {
         let job = self.job;
+        self.key = None;
         let routed = self.on_fresh_lane(|lane, _| {
             route(job, lane.guest.as_mut(), std::slice::from_ref(input), 0, 1)
         })?;
         for (key, step) in routed.iter().flat_map(Piece::steps) {
             self.key = Some(key.into());
             let mut piece = Piece::default();
-            piece.push(input.mark, &input.event, key, step.hash);
-            let changes = self.on_fresh_lane(|lane, draft| {
+            piece.push((0, input), &[], key, step.hash);
+            let (changes, outputs) = self.on_fresh_lane(|lane, draft| {
                 lane.apply(&piece, draft)?;
-                lane.save(2 * job.limits[Limit::MemoryBytes])
+                Ok((lane.save(2 * job.limits[Limit::MemoryBytes])?, lane.take_outputs()))
             })?;
+            self.output_bytes += outputs.iter().map(Output::bytes).sum::<usize>();
+            job.limits
+                .check(Limit::MemoryBytes, self.output_bytes, "the list of outputs")
+                .map_err(Failure::guest)?;
+            self.outputs.extend(outputs);
             self.draft.stage(&changes)?;
         }
         Ok(())
@@ -125,7 +144,7 @@ impl<'a> Alone<'a, '_> {
         let memory = Memory::new(self.job.limits);
         let mut lane = Lane::start(self.job, Interface::Plain, self.timing, &memory, self.draft)?;
         let outcome = work(&mut lane, self.draft);
-        self.draft.add_output(&lane.guest.take_output());
+        self.draft.add_printed(&lane.guest.take_printed());
         outcome
     }
 }

@@ -6,9 +6,10 @@ use compact_str::CompactString;
 use foldhost_wire::{self as wire, Reader};
 
 use super::job::{Job, Timing};
+use super::outlet;
 use super::route::Piece;
 use crate::guest::{Failure, Guest, Interface, Memory, checked_state};
-use crate::model::Limit;
+use crate::model::{Limit, Output};
 use crate::results::{Change, Draft, Recalled, Stamp};
 use crate::slots::Slots;
 
@@ -30,6 +31,9 @@ pub(super) struct Lane<'a> {
     latest: Vec<i64>,
     /// Inputs since the last save, with their slots, unless times are ignored.
     noted: Vec<(u32, Stamp)>,
+    /// Since the last save, and the memory that they take.
+    outputs: Vec<Output>,
+    output_bytes: usize,
 }
 
 impl<'a> Lane<'a> {
@@ -49,12 +53,14 @@ impl<'a> Lane<'a> {
             changed: Vec::new(),
             latest: Vec::new(),
             noted: Vec::new(),
+            outputs: Vec::new(),
+            output_bytes: 0,
         })
     }
 
     /// The memory that the host holds for this lane.
     pub fn host_bytes(&self) -> usize {
-        self.slots.bytes() + size_of_val(self.noted.as_slice())
+        self.slots.bytes() + size_of_val(self.noted.as_slice()) + self.output_bytes
     }
 
     pub fn keys(&self) -> usize {
@@ -74,7 +80,31 @@ impl<'a> Lane<'a> {
             let mut stamps = piece.steps().map(|(_, step)| step.stamp);
             work.retain(|&[_, slot]| stamps.next().is_some_and(|stamp| self.note(slot, stamp)));
         }
-        if work.is_empty() { Ok(()) } else { self.guest.apply(&piece.events, &work) }
+        let written =
+            if work.is_empty() { Vec::new() } else { self.guest.apply(&piece.events, &work)? };
+        if written.is_empty() {
+            return Ok(());
+        }
+        let events: Vec<_> = piece.events.iter().collect();
+        for (index, written) in written {
+            let malformed = || Failure::guest("`apply` gave a malformed reply");
+            let &[event, slot] = work.get(index as usize).ok_or_else(malformed)?;
+            let cause = (piece.arrival(index), &events[event as usize]);
+            let output =
+                outlet::checked(self.job, written, cause, &self.slots.keys()[slot as usize])?;
+            self.output_bytes += output.bytes();
+            self.outputs.push(output);
+        }
+        let limits = self.job.limits;
+        limits
+            .check(Limit::MemoryBytes, self.output_bytes, "the list of outputs")
+            .map_err(Failure::guest)
+    }
+
+    /// The outputs since this was last called, each key's in the order made.
+    pub fn take_outputs(&mut self) -> Vec<Output> {
+        self.output_bytes = 0;
+        std::mem::take(&mut self.outputs)
     }
 
     /// False if the input is too late to be folded now.
@@ -135,7 +165,11 @@ impl<'a> Lane<'a> {
             changes.push(Change { key: key.into(), state: None, inputs: Vec::new(), late });
         }
         for (slot, stamp) in self.noted.drain(..) {
-            changes[change_of[slot as usize]].inputs.push(stamp);
+            let inputs = &mut changes[change_of[slot as usize]].inputs;
+            // An event that comes through several links is noted once.
+            if inputs.last() != Some(&stamp) {
+                inputs.push(stamp);
+            }
         }
         let mut folded = Vec::with_capacity(keys.len());
         for (change, (_, slot)) in changes.iter_mut().zip(keys) {

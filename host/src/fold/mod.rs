@@ -2,11 +2,14 @@
 //!
 //! From the bottom up: a `feed` gives inputs, `route` sorts them into `lane`s by key, a `pass` runs the
 //! lanes in parallel, the `kernel` traces a failed pass to its event, and `time_order` refolds late keys.
+//! `groups` does the like for results as input, and the `outlet` stands between outputs and the log.
 
 mod feed;
+mod groups;
 mod job;
 mod kernel;
 mod lane;
+mod outlet;
 mod pace;
 mod pass;
 mod refold_feed;
@@ -15,33 +18,42 @@ mod time_order;
 
 use self::feed::LogFeed;
 use self::job::Timing;
-pub(crate) use self::job::{End, Job, Run};
+pub(crate) use self::job::{Cure, End, Job, Run};
+pub(crate) use self::outlet::Outlet;
 use crate::log::Candidates;
 use crate::model::{Order, Result};
 use crate::results::{Build, Results};
 
-/// Folds the `candidates` between the build's checkpoint and `target`.
+/// Folds the `candidates` between the build's checkpoint and `target`. A fold over results has none.
 pub(crate) fn catch_up(
     job: &Job<'_>,
     results: &Results,
     build: &mut Build,
-    candidates: &Candidates,
+    candidates: Option<&Candidates>,
     target: u64,
 ) -> Result<Run> {
-    let feed = LogFeed { job, candidates };
     let mut draft = results.draft(build, job.skips)?;
-    let run = match job.definition.order {
-        Order::Arrival => {
+    let run = match (candidates.map(|candidates| LogFeed { job, candidates }), job.definition.order)
+    {
+        (Some(feed), Order::Arrival) => {
             let checkpoint = draft.checkpoint();
             kernel::run(job, &feed, Timing::AsFed, &mut draft, checkpoint, target)?
         }
-        Order::Time => {
+        (Some(feed), Order::Time) => {
             let end = time_order::run(job, &feed, &mut draft, target)?;
-            Run { reached: draft.checkpoint(), end, is_curable: true }
+            Run {
+                reached: draft.checkpoint(),
+                end,
+                cure: Cure { by_input: true, by_change: false },
+            }
+        }
+        (None, _) => {
+            let end = groups::run(job, &mut draft, target)?;
+            Run { reached: draft.checkpoint(), end, cure: Cure { by_input: true, by_change: true } }
         }
     };
     if matches!(run.end, End::Fault(_)) {
-        draft.publish_output()?;
+        draft.publish_printed()?;
     }
     Ok(run)
 }

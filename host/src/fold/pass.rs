@@ -11,8 +11,9 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::feed::{Feed, Parcel};
-use super::job::{Job, Stop, Timing};
+use super::job::{Job, Stop, Stumble, Timing};
 use super::lane::Lane;
+use super::outlet;
 use super::pace::{Cost, Pace};
 use super::route::{Piece, route};
 use crate::guest::{Interface, Memory};
@@ -214,8 +215,18 @@ impl<'a, F: Feed> Pass<'a, F> {
         let mut changes = concat_or_earliest_stop(outcomes)?;
         // A stable sort merges the lanes' sorted runs.
         changes.sort_by(|a, b| a.key.cmp(&b.key));
+        let mut outputs = Vec::new();
         for lane in &mut self.lanes {
-            draft.add_output(&lane.guest.take_output());
+            outputs.append(&mut lane.take_outputs());
+        }
+        if let Some(refused) = outlet::admit(self.job, &mut outputs)? {
+            // Only a feed whose marks are positions can have outputs.
+            let marks = refused.arrival..=refused.arrival;
+            return Err(Stop::Stumble(Stumble { marks, on_save: false }));
+        }
+        draft.set_outputs(outputs);
+        for lane in &mut self.lanes {
+            draft.add_printed(&lane.guest.take_printed());
         }
         if evict {
             self.lanes.clear();

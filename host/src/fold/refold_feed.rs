@@ -1,11 +1,12 @@
 //! All the inputs of some keys, in time order. The marks count them from 1.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 
 use parking_lot::Mutex;
 
-use super::feed::{Feed, Input, PARCEL_BYTES, Parcel};
-use crate::log::{Cursor, Log, parse_line};
+use super::feed::{Feed, Input, Parcel};
+use crate::inputs::{Inputs, Picks, STRETCH_BYTES};
+use crate::log::Cursor;
 use crate::model::Result;
 use crate::results::Stamp;
 
@@ -13,95 +14,93 @@ const WINDOW_BYTES: usize = 32 << 20;
 const FIRST_WINDOW: usize = 1024;
 
 pub(super) struct RefoldFeed<'a> {
+    inputs: &'a Inputs<'a>,
     keys: Vec<String>,
-    /// Each input, with the index of its key.
-    inputs: Vec<(Stamp, u32)>,
-    window: Mutex<Window<'a>>,
+    /// Each arrival, with the index of its key.
+    stamps: Vec<(Stamp, u32)>,
+    window: Mutex<Window>,
 }
 
-/// The lines of many consecutive marks. They are read in log order, so that a block is read once for
+/// The events of many consecutive marks. They are read in log order, so that a block is read once for
 /// the window however scattered their times are.
-struct Window<'a> {
-    log: &'a Log,
-    /// The index of its first input.
+#[derive(Default)]
+struct Window {
+    /// The index of its first stamp.
     first: usize,
-    lines: Vec<Range<usize>>,
-    text: String,
+    /// By stamp, an index into `picks`.
+    places: Vec<u32>,
+    picks: Picks,
 }
 
-impl Window<'_> {
-    fn line(&mut self, inputs: &[(Stamp, u32)], index: usize) -> Result<&str> {
-        if !(self.first..self.first + self.lines.len()).contains(&index) {
-            let fitting = self.lines.len() * (WINDOW_BYTES / 2) / self.text.len().max(1);
-            let mut count = if self.lines.is_empty() { FIRST_WINDOW } else { fitting.max(1) };
-            self.first = index;
-            while !self.fill(&inputs[index..inputs.len().min(index + count)])? {
+impl<'a> RefoldFeed<'a> {
+    pub fn new(inputs: &'a Inputs<'a>, keys: Vec<String>, mut stamps: Vec<(Stamp, u32)>) -> Self {
+        stamps.sort_unstable();
+        stamps.dedup();
+        Self { inputs, keys, stamps, window: Mutex::default() }
+    }
+
+    pub fn last_mark(&self) -> u64 {
+        self.stamps.len() as u64
+    }
+
+    /// Moves the window on if it lacks the stamp with this index, and returns that one's place.
+    fn place(&self, window: &mut Window, index: usize) -> Result<usize> {
+        if !(window.first..window.first + window.places.len()).contains(&index) {
+            let fitting = window.places.len() * (WINDOW_BYTES / 2) / window.picks.bytes().max(1);
+            let mut count = if window.places.is_empty() { FIRST_WINDOW } else { fitting.max(1) };
+            window.first = index;
+            while !self.fill(window, &self.stamps[index..self.stamps.len().min(index + count)])? {
                 count = count.div_ceil(4);
             }
         }
-        Ok(&self.text[self.lines[index - self.first].clone()])
+        Ok(window.places[index - window.first] as usize)
     }
 
-    /// False if the lines take too much room.
-    fn fill(&mut self, inputs: &[(Stamp, u32)]) -> Result<bool> {
-        let mut by_position: Vec<_> =
-            inputs.iter().map(|((_, position), _)| *position).zip(0..).collect();
-        by_position.sort_unstable();
-        self.lines = vec![0..0; inputs.len()];
-        self.text.clear();
+    /// False if the events take too much room.
+    fn fill(&self, window: &mut Window, stamps: &[(Stamp, u32)]) -> Result<bool> {
+        let mut by_arrival: Vec<_> =
+            stamps.iter().map(|((_, arrival), _)| *arrival).zip(0..).collect();
+        by_arrival.sort_unstable();
+        window.places = vec![0; stamps.len()];
+        window.picks.clear();
         let mut cursor = Cursor::default();
-        self.log.snapshot(|connection| {
-            for (position, index) in by_position {
-                let start = self.text.len();
-                if start > WINDOW_BYTES {
+        self.inputs.log().snapshot(|connection| {
+            for (place, (arrival, index)) in (0..).zip(by_arrival) {
+                if window.picks.bytes() > WINDOW_BYTES {
                     return Ok(false);
                 }
-                self.text.push_str(cursor.line(connection, position)?);
-                self.lines[index] = start..self.text.len();
+                self.inputs.pick(connection, &mut cursor, arrival, &mut window.picks)?;
+                window.places[index] = place;
             }
             Ok(true)
         })
     }
 }
 
-impl<'a> RefoldFeed<'a> {
-    pub fn new(log: &'a Log, keys: Vec<String>, mut inputs: Vec<(Stamp, u32)>) -> Self {
-        inputs.sort_unstable();
-        inputs.dedup();
-        let window = Window { log, first: 0, lines: Vec::new(), text: String::new() };
-        Self { keys, inputs, window: Mutex::new(window) }
-    }
-
-    pub fn last_mark(&self) -> u64 {
-        self.inputs.len() as u64
-    }
-}
-
 impl Feed for RefoldFeed<'_> {
-    /// A line for each mark.
-    type Content = String;
+    /// A pick for each mark.
+    type Content = Picks;
 
-    fn fetch(&self, marks: RangeInclusive<u64>, count: u64) -> Result<Parcel<String>> {
+    fn fetch(&self, marks: RangeInclusive<u64>, count: u64) -> Result<Parcel<Picks>> {
         let (first, last) = marks.into_inner();
         let mut window = self.window.lock();
-        let (mut next, mut lines) = (first, String::new());
-        while next <= last && next - first < count && lines.len() < PARCEL_BYTES {
-            lines.push_str(window.line(&self.inputs, next as usize - 1)?);
-            lines.push('\n');
+        let (mut next, mut picks) = (first, Picks::default());
+        while next <= last && next - first < count && picks.bytes() < STRETCH_BYTES {
+            let place = self.place(&mut window, next as usize - 1)?;
+            picks.copy(&window.picks, place);
             next += 1;
         }
-        Ok(Parcel { marks: first..=next - 1, bytes: lines.len(), content: lines })
+        Ok(Parcel { marks: first..=next - 1, bytes: picks.bytes(), content: picks })
     }
 
-    fn open<'a>(&'a self, parcel: &'a Parcel<String>) -> Result<Vec<Input<'a>>> {
-        let input = |(mark, line)| {
-            let ((_, position), key) = self.inputs[mark as usize - 1];
-            Ok(Input {
-                mark,
-                event: parse_line(position, line)?,
-                key: Some(&self.keys[key as usize]),
-            })
-        };
-        parcel.marks.clone().zip(parcel.content.split('\n')).map(input).collect()
+    fn open<'a>(&'a self, parcel: &'a Parcel<Picks>) -> Result<Vec<Input<'a>>> {
+        let mut inputs = Vec::with_capacity(parcel.content.len());
+        for (index, mark) in parcel.marks.clone().enumerate() {
+            let key = Some(self.keys[self.stamps[mark as usize - 1].1 as usize].as_str());
+            self.inputs.open_pick(&parcel.content, index, |arrival, event| {
+                inputs.push(Input { mark, arrival, event, key });
+            })?;
+        }
+        Ok(inputs)
     }
 }

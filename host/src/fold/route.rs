@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use foldhost_wire::{self as wire, Events, Reader};
+use foldhost_wire::{self as wire, Events, Reader, present};
 
 use super::feed::Input;
 use super::job::Job;
@@ -13,14 +13,16 @@ use crate::slots::KeyHash;
 
 /// The key of a projection that has only one.
 const SINGLE_KEY: &str = "all";
+const MOST_PARCEL_BYTES: usize = 32 << 20;
 
 /// One lane's part of a parcel.
 #[derive(Default)]
 pub(super) struct Piece {
     pub events: Events,
-    event_count: u32,
-    /// The marks of the first and last event.
-    marks: Option<(u64, u64)>,
+    /// By event.
+    marks: Vec<u64>,
+    /// The index of the last event among its parcel's inputs.
+    last_input: Option<usize>,
     keys: String,
     steps: Vec<Step>,
 }
@@ -37,24 +39,38 @@ pub(super) struct Step {
 impl Piece {
     /// Adds a step, and the event unless the step before had it too.
     #[inline]
-    pub fn push(&mut self, mark: u64, event: &wire::Event<'_>, key: &str, hash: KeyHash) {
-        if self.marks.is_none_or(|(_, last)| last != mark) {
-            self.events.push(event);
-            self.event_count += 1;
-            self.marks = Some((self.marks.map_or(mark, |(first, _)| first), mark));
+    pub fn push(
+        &mut self,
+        (nth, input): (usize, &Input<'_>),
+        parsed: &[u8],
+        key: &str,
+        hash: KeyHash,
+    ) {
+        if self.last_input.replace(nth) != Some(nth) {
+            self.events.push(&wire::Event { parsed, ..input.event });
+            self.marks.push(input.mark);
         }
         self.keys.push_str(key);
         self.steps.push(Step {
-            event: self.event_count - 1,
+            event: self.marks.len() as u32 - 1,
             key_end: self.keys.len() as u32,
             hash,
-            stamp: (event.time, event.position),
+            stamp: (input.event.time, input.arrival),
         });
     }
 
     /// None if it is empty.
     pub fn marks(&self) -> Option<RangeInclusive<u64>> {
-        self.marks.map(|(first, last)| first..=last)
+        Some(*self.marks.first()?..=*self.marks.last()?)
+    }
+
+    /// The position at which the input of the step with this index arrived.
+    pub fn arrival(&self, step: u32) -> u64 {
+        self.steps[step as usize].stamp.1
+    }
+
+    pub fn mark_of(&self, step: &Step) -> u64 {
+        self.marks[step.event as usize]
     }
 
     pub fn bytes(&self) -> usize {
@@ -86,23 +102,39 @@ pub(super) fn route(
     bytes: usize,
     lanes: usize,
 ) -> Result<Vec<Piece>, Failure> {
+    // Only links make a parcel this large: each carries a copy of its event.
+    if bytes > MOST_PARCEL_BYTES && inputs.len() > 1 {
+        return Err(Failure::guest("these events are too large to fold together"));
+    }
     let packed_bytes = bytes + 64 * inputs.len();
     let mut pieces = Vec::new();
     pieces.resize_with(lanes, || Piece {
         events: Events::with_capacity(packed_bytes / lanes * 2),
         steps: Vec::with_capacity(inputs.len() / lanes * 5 / 4),
+        marks: Vec::with_capacity(inputs.len() / lanes * 5 / 4),
         keys: String::with_capacity(inputs.len() / lanes * 32),
         ..Piece::default()
     });
-    let mut deal = |mark, event: &wire::Event<'_>, key: &str| {
-        let hash = KeyHash::of(key);
-        pieces[hash.lane(lanes)].push(mark, event, key, hash);
+    let mut deal = |input: (usize, &Input<'_>), parsed: &[u8], key: &str| {
+        if input.1.key.is_none_or(|only| only == key) {
+            let hash = KeyHash::of(key);
+            pieces[hash.lane(lanes)].push(input, parsed, key, hash);
+        }
     };
     let Some(first) = inputs.first() else { return Ok(pieces) };
-    if job.definition.key != Keying::Computed || first.key.is_some() {
-        let single = (job.definition.key == Keying::Single).then_some(SINGLE_KEY);
-        for Input { mark, event, key } in inputs {
-            deal(*mark, event, key.or(single).unwrap_or(event.stream));
+    // Keys can depend on the link, so of an event that comes several times, not each has the key given.
+    let is_known = first.key.is_some() && !job.inputs.has_vias();
+    if job.definition.key != Keying::Computed || is_known {
+        for input @ (_, Input { event, key, .. }) in inputs.iter().enumerate() {
+            deal(
+                input,
+                &[],
+                match job.definition.key {
+                    Keying::Stream => present(event.via_stream).unwrap_or(event.stream),
+                    Keying::Single => SINGLE_KEY,
+                    Keying::Computed => key.unwrap_or_default(),
+                },
+            );
         }
         return Ok(pieces);
     }
@@ -111,7 +143,7 @@ pub(super) fn route(
     let mut reply = Reader::new(&reply);
     let malformed = || Failure::guest("`route` gave a malformed reply");
     let mut keys = Vec::new();
-    for Input { mark, event, .. } in inputs {
+    for input in inputs.iter().enumerate() {
         let parsed = reply.field().ok_or_else(malformed)?;
         keys.clear();
         for _ in 0..reply.u32().ok_or_else(malformed)? {
@@ -126,9 +158,8 @@ pub(super) fn route(
         if keys.len() > 1 {
             count_once(job, &mut keys)?;
         }
-        let event = wire::Event { parsed, ..*event };
         for key in &keys {
-            deal(*mark, &event, key);
+            deal(input, parsed, key);
         }
     }
     if !reply.rest().is_empty() {

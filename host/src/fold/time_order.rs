@@ -143,7 +143,7 @@ impl Attempt<'_, '_> {
             self.draft.inputs(&key, |stamp| inputs.push((stamp, taken.len() as u32)))?;
             taken.push(key);
         }
-        let feed = RefoldFeed::new(self.job.log, taken, inputs);
+        let feed = RefoldFeed::new(self.job.inputs, taken, inputs);
         let run =
             kernel::run(&self.refold_job, &feed, Timing::AsFed, self.draft, 0, feed.last_mark())?;
         self.notice(&run.end);

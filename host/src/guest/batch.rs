@@ -5,7 +5,7 @@ use wasmtime::Store;
 
 use super::bindings::folder;
 use super::instance::{Host, Instance};
-use super::{Failure, Guest, refuse_outputs};
+use super::{Failure, Guest, Written};
 
 pub(super) struct Batch {
     pub instance: Instance,
@@ -31,19 +31,19 @@ impl Guest for Batch {
         self.call(|guest, store| guest.call_load(store, slots))
     }
 
-    fn apply(&mut self, events: &Events, work: &[[u32; 2]]) -> Result<(), Failure> {
-        refuse_outputs(
-            &self.call(|guest, store| {
-                guest.call_apply(store, events.as_bytes(), work.as_flattened())
-            })?,
-        )
+    fn apply(
+        &mut self,
+        events: &Events,
+        work: &[[u32; 2]],
+    ) -> Result<Vec<(u32, Written)>, Failure> {
+        self.call(|guest, store| guest.call_apply(store, events.as_bytes(), work.as_flattened()))
     }
 
     fn save(&mut self, slots: &[u32]) -> Result<Vec<u8>, Failure> {
         self.call(|guest, store| guest.call_save(store, slots))
     }
 
-    fn take_output(&mut self) -> String {
-        self.instance.take_output()
+    fn take_printed(&mut self) -> String {
+        self.instance.take_printed()
     }
 }

@@ -8,3 +8,4 @@ wasmtime::component::bindgen!({
 
 pub(super) use self::exports::foldhost::batch::folder;
 pub(super) use self::exports::foldhost::projection::projector;
+pub(crate) use self::exports::foldhost::projection::projector::Output as Written;

@@ -127,7 +127,7 @@ impl Instance {
         })
     }
 
-    pub fn take_output(&self) -> String {
+    pub fn take_printed(&self) -> String {
         self.printed.take_all()
     }
 }

@@ -14,6 +14,7 @@ use std::borrow::Cow;
 
 use foldhost_wire::Events;
 
+pub(crate) use self::bindings::Written;
 pub(crate) use self::cache::Cache;
 pub(crate) use self::engine::Sandbox;
 pub(crate) use self::memory::Memory;
@@ -51,18 +52,11 @@ impl From<Error> for Failure {
 pub(crate) trait Guest: Send {
     fn route(&mut self, events: &Events) -> Result<Vec<u8>, Failure>;
     fn load(&mut self, slots: &[u8]) -> Result<(), Failure>;
-    fn apply(&mut self, events: &Events, work: &[[u32; 2]]) -> Result<(), Failure>;
+    fn apply(&mut self, events: &Events, work: &[[u32; 2]])
+    -> Result<Vec<(u32, Written)>, Failure>;
     fn save(&mut self, slots: &[u32]) -> Result<Vec<u8>, Failure>;
     /// What it has printed since this was last called.
-    fn take_output(&mut self) -> String;
-}
-
-/// Dropping an output would lose a fact, so it stops the projection instead.
-fn refuse_outputs<T>(outputs: &[T]) -> Result<(), Failure> {
-    match outputs {
-        [] => Ok(()),
-        _ => Err(Failure::guest("the fold emits or links, which this release does not support")),
-    }
+    fn take_printed(&mut self) -> String;
 }
 
 /// A state as it is stored: valid JSON, compact and within the limits.

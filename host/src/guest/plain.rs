@@ -4,7 +4,7 @@ use foldhost_wire::{self as wire, Events, Reader, present};
 
 use super::bindings::projector;
 use super::instance::Instance;
-use super::{Failure, Guest, checked_state, refuse_outputs};
+use super::{Failure, Guest, Written, checked_state};
 use crate::model::Limit;
 
 pub(super) struct Plain {
@@ -32,6 +32,16 @@ fn record<'a>(event: &wire::Event<'a>) -> projector::Event<'a> {
         via: present(event.via_stream)
             .map(|stream| projector::Link { stream, revision: event.via_revision }),
     }
+}
+
+fn bytes(output: &Written) -> usize {
+    size_of_val(output)
+        + match output {
+            Written::LinkTo(stream) => stream.len(),
+            Written::Emit(projector::NewEvent { stream, type_, data, metadata }) => {
+                stream.len() + type_.len() + data.len() + metadata.as_ref().map_or(0, String::len)
+            }
+        }
 }
 
 impl Plain {
@@ -75,18 +85,26 @@ impl Guest for Plain {
         Ok(())
     }
 
-    fn apply(&mut self, events: &Events, work: &[[u32; 2]]) -> Result<(), Failure> {
+    fn apply(
+        &mut self,
+        events: &Events,
+        work: &[[u32; 2]],
+    ) -> Result<Vec<(u32, Written)>, Failure> {
         self.instance.start_clock();
-        let mut work = work.iter().peekable();
+        let (mut work, mut outputs, mut output_bytes) = ((0..).zip(work).peekable(), Vec::new(), 0);
         for (index, event) in (0..).zip(events.iter()) {
-            while let Some(&[_, slot]) = work.next_if(|[of, _]| *of == index) {
+            while let Some((nth, &[_, slot])) = work.next_if(|(_, [of, _])| *of == index) {
                 let Slot { key, state } = &mut self.slots[slot as usize];
                 let step = self.instance.call(|store| {
                     self.exports.call_fold(store, key, present(state), record(&event))
                 })?;
-                refuse_outputs(&step.outputs)?;
-                // Checked at each step, so that the next one sees what a commit would have stored.
                 let host = self.instance.store.data_mut();
+                output_bytes += step.outputs.iter().map(bytes).sum::<usize>();
+                host.limits()
+                    .check(Limit::MemoryBytes, output_bytes, "the list of outputs")
+                    .map_err(Failure::guest)?;
+                outputs.extend(step.outputs.into_iter().map(|output| (nth, output)));
+                // Checked at each step, so that the next one sees what a commit would have stored.
                 let next = step
                     .state
                     .as_deref()
@@ -98,7 +116,7 @@ impl Guest for Plain {
                 *state = next.into();
             }
         }
-        Ok(())
+        Ok(outputs)
     }
 
     fn save(&mut self, slots: &[u32]) -> Result<Vec<u8>, Failure> {
@@ -109,7 +127,7 @@ impl Guest for Plain {
         Ok(states)
     }
 
-    fn take_output(&mut self) -> String {
-        self.instance.take_output()
+    fn take_printed(&mut self) -> String {
+        self.instance.take_printed()
     }
 }

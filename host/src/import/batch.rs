@@ -23,6 +23,7 @@ struct Held {
     metadata: Option<Range<usize>>,
     time: Option<Timestamp>,
     revision: Option<u64>,
+    is_gap: bool,
 }
 
 impl Batch {
@@ -44,6 +45,7 @@ impl Batch {
             metadata: event.metadata.map(&mut hold),
             time: event.time,
             revision: event.revision,
+            is_gap: event.is_gap,
         });
     }
 
@@ -59,6 +61,7 @@ impl Batch {
                 metadata: held.metadata.as_ref().map(text),
                 time: held.time,
                 revision: held.revision,
+                is_gap: held.is_gap,
             };
             (held.line, event)
         })

@@ -12,6 +12,8 @@ const REQUIRED: [&str; 3] = ["stream", "type", "data"];
 /// `position` is passed over: `export` writes it, and the log gives its own.
 const FIELDS: [&str; 8] =
     ["stream", "type", "data", "time", "id", "metadata", "revision", "position"];
+/// What `export` writes for a stream whose last events were deleted.
+const GAP_FIELDS: [&str; 3] = ["stream", "revision", "deleted"];
 const MAPPING_ADVICE: &str =
     "to import rows that are not events yet, map them with --stream 'cart-{id}' --type '{kind}'";
 
@@ -109,8 +111,7 @@ impl Mapper {
             data: row.whole(),
             time: fill(&templates.time)?.map(|time| self.times.read(&time)).transpose()?,
             id: fill(&templates.id)?.as_deref(),
-            metadata: None,
-            revision: None,
+            ..Incoming::default()
         });
         Ok(())
     }
@@ -123,7 +124,24 @@ impl Mapper {
             ))
         };
         let stream = row.text("stream")?.ok_or_else(|| lacking("stream"))?;
-        let kind = row.text("type")?.ok_or_else(|| lacking("type"))?;
+        let revision = |text: Cow<'_, str>| {
+            text.parse().map_err(|_| {
+                Error::Input(format!("the revision {text:?} is not a whole number from 0"))
+            })
+        };
+        let Some(kind) = row.text("type")? else {
+            if row.json("deleted")? != Some("true") || row.stray_field(&GAP_FIELDS).is_some() {
+                return Err(lacking("type"));
+            }
+            let revision = revision(row.text("revision")?.ok_or_else(|| lacking("revision"))?)?;
+            take(Incoming {
+                stream: &stream,
+                revision: Some(revision),
+                is_gap: true,
+                ..Incoming::default()
+            });
+            return Ok(());
+        };
         let data = row.json("data")?.ok_or_else(|| lacking("data"))?;
         if let Some(name) = row.stray_field(&FIELDS) {
             return Err(Error::Input(format!(
@@ -131,11 +149,6 @@ impl Mapper {
                 FIELDS.join(", ")
             )));
         }
-        let revision = |text: Cow<'_, str>| {
-            text.parse().map_err(|_| {
-                Error::Input(format!("the revision {text:?} is not a whole number from 0"))
-            })
-        };
         take(Incoming {
             stream: &stream,
             kind: &kind,
@@ -144,6 +157,7 @@ impl Mapper {
             id: row.text("id")?.as_deref(),
             metadata: row.json("metadata")?,
             revision: row.text("revision")?.map(revision).transpose()?,
+            is_gap: false,
         });
         Ok(())
     }

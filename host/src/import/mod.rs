@@ -34,7 +34,7 @@ use crate::database::Size;
 use crate::log::{Log, Writer};
 use crate::model::{Conflict, Error, Event, Progress, Result};
 
-const SAMPLE_EVENTS: u64 = 3;
+const SAMPLE_EVENTS: usize = 3;
 const BATCHES_AHEAD: usize = 16;
 
 /// How to read a file. By default its rows are events already.
@@ -153,7 +153,7 @@ fn write(
         writer
             .import(&events)
             .map_err(|(index, cause)| text.at(lines.get(index).copied().unwrap_or(1), cause))?;
-        rows += events.len() as u64;
+        rows += events.iter().filter(|event| !event.is_gap).count() as u64;
     }
     let (events, sample) = (writer.added(), writer.first_added(SAMPLE_EVENTS)?);
     Ok(Imported { events, repeated: rows - events, sample, notes: Vec::new() })

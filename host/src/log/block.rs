@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 
 use crate::database::PAGE_BYTES;
-use crate::model::{Error, Event, Json, Position, Result, Revision};
+use crate::model::{Error, Event, Json, Link, Position, Result, Revision};
 
 /// The most text that SQLite keeps in one page, beside its own headers.
 const BLOCK_BYTES: usize = PAGE_BYTES - 64;
@@ -45,7 +45,7 @@ impl Block {
             .ok_or_else(|| damaged_at(position))
     }
 
-    fn holds(&self, position: u64) -> bool {
+    pub(super) fn holds(&self, position: u64) -> bool {
         (self.first..self.first + self.count).contains(&position)
     }
 
@@ -73,8 +73,35 @@ impl Block {
         let first = self.first.max(*positions.start());
         let mut lines = self.lines().skip((first - self.first) as usize);
         for position in first..=self.last().min(*positions.end()) {
-            each(parse_line(position, lines.next().unwrap_or_default())?);
+            if let Some(event) = parse_line(position, lines.next().unwrap_or_default())? {
+                each(event);
+            }
         }
+        Ok(())
+    }
+
+    /// Shows `last_look` the event at `position`, and puts as many spaces in its place.
+    ///
+    /// SQLite writes a row of the same size over the old one. Any other size has it move rows between
+    /// pages, which leaves copies that not even `secure_delete` clears.
+    pub(super) fn blank(
+        &mut self,
+        position: u64,
+        last_look: impl FnOnce(&wire::Event<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let nth = (position - self.first) as usize;
+        let start: usize = self.lines().take(nth).map(|line| line.len() + 1).sum();
+        let line = self.lines().nth(nth).unwrap_or_default();
+        last_look(&parse_line(position, line)?.ok_or_else(|| damaged_at(position))?)?;
+        let length = line.len();
+        self.lines.replace_range(start..start + length, &" ".repeat(length));
+        Ok(())
+    }
+
+    pub(super) fn overwrite(&self, connection: &Connection) -> Result<()> {
+        connection
+            .prepare_cached("UPDATE blocks SET lines = ? WHERE first = ?")?
+            .execute((&self.lines, self.first))?;
         Ok(())
     }
 }
@@ -134,8 +161,9 @@ impl Tail {
     }
 }
 
+/// None if the event has been deleted.
 #[inline]
-pub(crate) fn parse_line(position: u64, line: &str) -> Result<wire::Event<'_>> {
+pub(crate) fn parse_line(position: u64, line: &str) -> Result<Option<wire::Event<'_>>> {
     let (mut tabs, mut start) = (memchr::memchr_iter(b'\t', line.as_bytes()), 0);
     let mut field = || {
         let tab = tabs.next()?;
@@ -153,8 +181,11 @@ pub(crate) fn parse_line(position: u64, line: &str) -> Result<wire::Event<'_>> {
             ..wire::Event::default()
         })
     };
-    let head = head().ok_or_else(|| damaged_at(position))?;
-    Ok(wire::Event { data: &line[start..], ..head })
+    match head() {
+        Some(head) => Ok(Some(wire::Event { data: &line[start..], ..head })),
+        None if !line.is_empty() && line.bytes().all(|byte| byte == b' ') => Ok(None),
+        None => Err(damaged_at(position)),
+    }
 }
 
 #[cold]
@@ -166,7 +197,7 @@ pub(super) fn timestamp(microseconds: i64) -> Result<Timestamp> {
     Timestamp::from_microsecond(microseconds).map_err(Error::damaged)
 }
 
-pub(super) fn owned(event: &wire::Event<'_>) -> Result<Event> {
+pub(crate) fn owned(event: &wire::Event<'_>) -> Result<Event> {
     Ok(Event {
         position: Position(event.position),
         stream: event.stream.into(),
@@ -176,6 +207,8 @@ pub(super) fn owned(event: &wire::Event<'_>) -> Result<Event> {
         data: Json::stored(event.data),
         id: present(event.id).map(String::from),
         metadata: present(event.metadata).map(Json::stored),
+        link: present(event.via_stream)
+            .map(|stream| Link { stream: stream.into(), revision: Revision(event.via_revision) }),
     })
 }
 

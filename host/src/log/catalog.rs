@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::Log;
-use super::block::HEAD;
-use crate::model::{Error, Limit, Position, Result};
+use super::emits::Handled;
+use super::wiring::Wiring;
+use crate::model::{Definition, Error, Limit, Position, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct VersionId(pub u64);
@@ -44,21 +45,11 @@ pub(crate) struct Version {
     pub skips: BTreeSet<u64>,
 }
 
-/// What a build must match to be up to date.
-#[derive(Clone, Debug)]
-pub(crate) struct Target {
-    pub head: Position,
-    pub version: VersionId,
-    pub module: String,
-    /// How many events the version skips.
-    pub skipped: usize,
-}
-
-fn no_such_projection(name: &str) -> Error {
+pub(super) fn no_such_projection(name: &str) -> Error {
     Error::NotFound(format!("there is no projection {name:?}; `foldhost status` lists them"))
 }
 
-fn find(connection: &Connection, name: &str, role: Role) -> Result<Option<Version>> {
+pub(super) fn find(connection: &Connection, name: &str, role: Role) -> Result<Option<Version>> {
     let row = connection
         .prepare_cached(
             "SELECT id, number, module, definition FROM versions WHERE name = ? AND role = ?",
@@ -79,7 +70,7 @@ fn delete(connection: &Connection, name: &str, role: Role) -> Result<()> {
     Ok(())
 }
 
-fn live_names(connection: &Connection) -> Result<Vec<String>> {
+pub(super) fn live_names(connection: &Connection) -> Result<Vec<String>> {
     let mut statement =
         connection.prepare("SELECT name FROM versions WHERE role = ? ORDER BY name")?;
     let names = statement.query_map([Role::Live.as_str()], |row| row.get(0))?;
@@ -93,19 +84,6 @@ impl Log {
 
     pub fn live_version(&self, name: &str) -> Result<Version> {
         self.version(name, Role::Live)?.ok_or_else(|| no_such_projection(name))
-    }
-
-    /// Every read asks this, so it is one statement.
-    pub fn target(&self, name: &str) -> Result<Target> {
-        let connection = self.database.connection()?;
-        let mut statement = connection.prepare_cached(&format!(
-            "SELECT {HEAD}, id, module, (SELECT count(*) FROM skips WHERE version = id)
-             FROM versions WHERE name = ? AND role = ?"
-        ))?;
-        let row =
-            statement.query_row((name, Role::Live.as_str()), |row| row.try_into()).optional()?;
-        let (head, id, module, skipped) = row.ok_or_else(|| no_such_projection(name))?;
-        Ok(Target { head: Position(head), version: VersionId(id), module, skipped })
     }
 
     pub fn projection_names(&self) -> Result<Vec<String>> {
@@ -126,15 +104,21 @@ impl Log {
     }
 
     /// Adds a version: live if it is the first, otherwise the candidate.
+    ///
+    /// A first one emits nothing for `handled`.
     pub fn add_version(
         &self,
         name: &str,
         digest: &str,
         wasm: &[u8],
         definition: &str,
+        handled: &Handled,
     ) -> Result<Version> {
-        let limits = self.limits()?;
-        self.database.write(|connection| {
+        let (limits, from) = (self.limits()?, Definition::parse(definition)?.from);
+        self.change(|connection| {
+            if !from.results.is_empty() {
+                Wiring::load(connection)?.check_results(connection, name, &from)?;
+            }
             delete(connection, name, Role::Candidate)?;
             let (role, number) = match find(connection, name, Role::Live)? {
                 Some(live) => (Role::Candidate, live.number + 1),
@@ -146,6 +130,7 @@ impl Log {
                             "{name:?} differs from the projection {twin:?} only in case, which SQL ignores"
                         )));
                     }
+                    handled.save(connection, name)?;
                     (Role::Live, 1)
                 }
             };
@@ -160,10 +145,17 @@ impl Log {
         })
     }
 
-    /// Makes the candidate live.
-    pub fn take_over(&self, name: &str) -> Result<()> {
-        self.database.write(|connection| {
+    /// Makes the candidate live. It emits nothing for `handled`.
+    pub fn take_over(&self, name: &str, handled: &Handled) -> Result<()> {
+        self.change(|connection| {
             delete(connection, name, Role::Previous)?;
+            handled.save(connection, name)?;
+            for table in ["claims", "output_kinds"] {
+                connection.execute(
+                    &format!("DELETE FROM {table} WHERE version = (SELECT id FROM versions WHERE name = ? AND role = ?)"),
+                    (name, Role::Live.as_str()),
+                )?;
+            }
             for (from, to) in [(Role::Live, Role::Previous), (Role::Candidate, Role::Live)] {
                 connection.execute(
                     "UPDATE versions SET role = ? WHERE name = ? AND role = ?",
@@ -175,12 +167,11 @@ impl Log {
     }
 
     pub fn remove_versions(&self, name: &str, roles: &[Role]) -> Result<()> {
-        self.database
-            .write(|connection| roles.iter().try_for_each(|&role| delete(connection, name, role)))
+        self.change(|connection| roles.iter().try_for_each(|&role| delete(connection, name, role)))
     }
 
     pub fn add_skip(&self, version: VersionId, position: Position) -> Result<()> {
-        self.database.write(|connection| {
+        self.change(|connection| {
             connection
                 .execute("INSERT OR IGNORE INTO skips VALUES (?, ?)", (version.0, position.0))?;
             Ok(())

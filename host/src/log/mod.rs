@@ -4,34 +4,53 @@
 
 mod block;
 mod catalog;
+mod check;
+mod delete;
+mod emits;
 mod ids;
-mod read;
+mod links;
+mod owners;
 mod scan;
-mod stream_index;
+pub(crate) mod stream_index;
 mod tag_index;
+mod wiring;
 mod writer;
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use rusqlite::Connection;
 
-pub(crate) use self::block::{Block, Cursor, parse_line};
-pub(crate) use self::catalog::{Role, Target, Version};
-pub use self::read::{Events, Read};
+use self::block::HEAD;
+pub(crate) use self::block::{Block, Cursor, owned, parse_line};
+pub(crate) use self::catalog::{Role, Version};
+pub(crate) use self::check::Incoming;
+pub use self::delete::Deleted;
+pub(crate) use self::emits::{Handled, emitted_by};
+pub(crate) use self::links::{Early, stored_vias, target_of};
+pub(crate) use self::owners::Claim;
 pub(crate) use self::scan::Candidates;
-pub use self::stream_index::Stream;
-pub(crate) use self::writer::{Incoming, Writer};
-use crate::database::{Database, Format, PageCache, Size};
+pub(crate) use self::wiring::{Feeders, Node, Tie, Wiring};
+pub(crate) use self::writer::Writer;
+use crate::database::{Database, Format, Lease, PageCache, Size};
 use crate::model::{Limit, Limits, Position, Result};
 
 /// `secure_delete`, because the last block is rewritten as it grows and would leave copies behind.
 static FORMAT: Format = Format {
     application_id: i32::from_be_bytes(*b"FHev"),
-    version: 1,
-    schema: include_str!("schema.sql"),
+    steps: &[include_str!("format-1.sql"), include_str!("format-2.sql")],
     pragmas: "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;",
 };
+
+/// How far the log had got. While it stays the same, so do all results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Moment {
+    pub head: Position,
+    pub epoch: u64,
+    /// How many deletions have been recorded.
+    pub deletions: u64,
+}
 
 pub(crate) struct Log {
     database: Database,
@@ -62,6 +81,42 @@ impl Log {
         self.database.read(work)
     }
 
+    /// A connection for a reader that holds no transaction.
+    pub fn connection(&self) -> Result<Lease<'_>> {
+        self.database.connection()
+    }
+
+    /// Every read of results asks this, so it is one statement.
+    pub fn moment(&self) -> Result<Moment> {
+        static SQL: LazyLock<String> = LazyLock::new(|| {
+            format!(
+                "SELECT {HEAD}, epoch, coalesce((SELECT max(id) FROM deletions), 0) FROM identity"
+            )
+        });
+        let connection = self.database.connection()?;
+        let (head, epoch, deletions) =
+            connection.prepare_cached(&SQL)?.query_row([], |row| row.try_into())?;
+        Ok(Moment { head: Position(head), epoch, deletions })
+    }
+
+    /// Commits a change that can outdate results without moving the log's end.
+    fn change<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.database.write(|connection| {
+            connection.execute("UPDATE identity SET epoch = epoch + 1", [])?;
+            work(connection)
+        })
+    }
+
+    /// Has readers look again at what they took to be up to date.
+    pub fn start_epoch(&self) -> Result<()> {
+        self.change(|_| Ok(()))
+    }
+
+    /// False if a reader or writer was in the way.
+    pub fn empty_wal(&self) -> Result<bool> {
+        self.database.empty_wal()
+    }
+
     pub fn limits(&self) -> Result<Limits> {
         let connection = self.database.connection()?;
         let mut limits = Limits::default();
@@ -74,7 +129,7 @@ impl Log {
     }
 
     pub fn set_limits(&self, changes: &[(Limit, u64)]) -> Result<()> {
-        self.database.write(|connection| {
+        self.change(|connection| {
             changes.iter().try_for_each(|&(limit, value)| {
                 Limits::default().set(limit, value)?;
                 connection

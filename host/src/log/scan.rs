@@ -2,13 +2,17 @@
 
 use std::ops::RangeInclusive;
 
-use foldhash::HashMap;
 use rusqlite::Connection;
 
-use super::Log;
-use super::stream_index::Chunk;
-use super::tag_index::{self, BUCKET_POSITIONS, SEGMENT_POSITIONS, Tag};
+use super::tag_index::{self, Tag};
+use super::{Log, links, stream_index};
+use crate::model::link::{LONG_LINK, SHORT_LINK};
+use crate::model::segment::{BUCKET_POSITIONS, Buckets, SEGMENT_POSITIONS, bucket};
 use crate::model::{Result, Selection};
+
+fn mark(buckets: &mut Buckets, position: u64) {
+    *buckets.entry(position / SEGMENT_POSITIONS).or_default() |= bucket(position);
+}
 
 /// Ascending stretches of positions. Their events still have to be matched one by one.
 #[derive(Debug, Default)]
@@ -31,6 +35,22 @@ impl Candidates {
         before.last().map(|stretch| position.min(*stretch.end()))
     }
 
+    /// Leaves out ascending stretches.
+    #[must_use]
+    pub fn without(self, unwanted: &[RangeInclusive<u64>]) -> Self {
+        let mut left = Self::default();
+        for stretch in self.0 {
+            let (mut first, last) = stretch.into_inner();
+            let from = unwanted.partition_point(|gap| *gap.end() < first);
+            for gap in unwanted[from..].iter().take_while(|gap| *gap.start() <= last) {
+                left.add(first, gap.start() - 1);
+                first = gap.end() + 1;
+            }
+            left.add(first, last);
+        }
+        left
+    }
+
     fn add(&mut self, first: u64, last: u64) {
         match self.0.last_mut() {
             _ if first > last => {}
@@ -41,12 +61,19 @@ impl Candidates {
 }
 
 impl Log {
+    pub fn has_links(&self) -> Result<bool> {
+        links::exist(&*self.database.connection()?)
+    }
+
+    /// Where the selected events and stored links can be, together with the buckets in `more`.
     pub fn candidates(
         &self,
         selection: &Selection,
+        takes_links: bool,
+        mut more: Buckets,
         within: RangeInclusive<u64>,
     ) -> Result<Candidates> {
-        let (first, last) = within.into_inner();
+        let (first, last) = within.clone().into_inner();
         let mut candidates = Candidates::default();
         if !selection.names_sources() && selection.types.is_empty() {
             candidates.add(first, last);
@@ -54,16 +81,25 @@ impl Log {
         }
         self.database.read(|connection| {
             let of_streams = stream_buckets(connection, selection, first)?;
+            let categories: Vec<_> = selection.categories.iter().map(String::as_str).collect();
+            let mut types: Vec<_> = selection.types.iter().map(String::as_str).collect();
+            if takes_links && links::exist(connection)? {
+                types.extend([SHORT_LINK, LONG_LINK]);
+                links::early_arrivals(connection, selection, &within, |at| mark(&mut more, at))?;
+            }
             for segment in first / SEGMENT_POSITIONS..=last / SEGMENT_POSITIONS {
-                let tagged = |tag, names| tag_index::buckets(connection, segment, tag, names);
+                let tagged = |tag, names: &[&str]| {
+                    tag_index::buckets(connection, segment, tag, names.iter().copied())
+                };
                 let mut buckets = u64::MAX;
                 if selection.names_sources() {
-                    buckets = tagged(Tag::Category, &selection.categories)?
+                    buckets = tagged(Tag::Category, &categories)?
                         | of_streams.get(&segment).unwrap_or(&0);
                 }
                 if buckets != 0 && !selection.types.is_empty() {
-                    buckets &= tagged(Tag::Type, &selection.types)?;
+                    buckets &= tagged(Tag::Type, &types)?;
                 }
+                buckets |= more.get(&segment).unwrap_or(&0);
                 while buckets != 0 {
                     let start = segment * SEGMENT_POSITIONS
                         + u64::from(buckets.trailing_zeros()) * BUCKET_POSITIONS;
@@ -77,21 +113,16 @@ impl Log {
 }
 
 /// By segment, the buckets from `first` on that hold the selection's streams.
-fn stream_buckets(
-    connection: &Connection,
-    selection: &Selection,
-    first: u64,
-) -> Result<HashMap<u64, u64>> {
-    let mut buckets = HashMap::default();
+fn stream_buckets(connection: &Connection, selection: &Selection, first: u64) -> Result<Buckets> {
+    let mut buckets = Buckets::default();
     for stream in &selection.streams {
         // From the end, so that following a long stream reads only its new part.
         let mut revision = Some(u64::MAX);
         while let Some(last) = revision
-            && let Some(chunk) = Chunk::up_to(connection, stream, last)?
+            && let Some(chunk) = stream_index::up_to(connection, stream, last)?
         {
             for &position in chunk.positions.iter().filter(|&&position| position >= first) {
-                *buckets.entry(position / SEGMENT_POSITIONS).or_default() |=
-                    tag_index::bucket(position);
+                mark(&mut buckets, position);
             }
             let more = chunk.positions.first().is_some_and(|&position| position > first);
             revision = chunk.first_revision.checked_sub(1).filter(|_| more);

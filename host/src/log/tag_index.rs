@@ -8,9 +8,7 @@ use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension};
 
 use crate::model::Result;
-
-pub(super) const BUCKET_POSITIONS: u64 = 64;
-pub(super) const SEGMENT_POSITIONS: u64 = BUCKET_POSITIONS * u64::BITS as u64;
+use crate::model::segment::{SEGMENT_POSITIONS, bucket};
 
 #[derive(Clone, Copy)]
 pub(super) enum Tag {
@@ -18,17 +16,12 @@ pub(super) enum Tag {
     Type = 1,
 }
 
-/// A position's bit in its segment.
-pub(super) fn bucket(position: u64) -> u64 {
-    1 << (position % SEGMENT_POSITIONS / BUCKET_POSITIONS)
-}
-
 /// The buckets of `segment` that hold any of the names.
 pub(super) fn buckets<'a>(
     connection: &Connection,
     segment: u64,
     tag: Tag,
-    names: impl IntoIterator<Item = &'a String>,
+    names: impl IntoIterator<Item = &'a str>,
 ) -> Result<u64> {
     let mut statement = connection.prepare_cached(
         "SELECT buckets FROM tag_index WHERE segment = ? AND tag = ? AND name = ?",

@@ -1,60 +1,23 @@
 //! Adds events inside one transaction. Appends and imports both come through here.
 
-use std::borrow::Cow;
+use std::ops::RangeInclusive;
 
 use foldhost_wire as wire;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::block::{self, Cursor, Tail, parse_line};
+use super::check::{Checked, Incoming, check_revision};
 use super::tag_index::Tag;
-use super::{ids, stream_index, tag_index};
+use super::{ids, links, owners, stream_index, tag_index};
 use crate::database::PageCache;
 use crate::model::{
     Conflict, Error, Event, Expect, Limit, Limits, NewEvent, Position, Receipt, Result, Revision,
-    json, names,
+    names,
 };
 
-/// The largest whole number that every JSON reader holds exactly.
-const HIGHEST_REVISION: u64 = (1 << 53) - 1;
-/// 0000-01-01T00:00:00Z: RFC 3339 cannot spell an earlier time.
-const EARLIEST_TIME: Timestamp = Timestamp::constant(-62_167_219_200, 0);
-/// Ids are the one index that is written in no order.
-const IDS_IN_USUAL_CACHE: u64 = 10_000;
-
-/// An event as a writer gave it. `data` and `metadata` are valid JSON.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Incoming<'a> {
-    pub stream: &'a str,
-    pub kind: &'a str,
-    pub data: &'a str,
-    pub time: Option<Timestamp>,
-    pub id: Option<&'a str>,
-    pub metadata: Option<&'a str>,
-    pub revision: Option<u64>,
-}
-
-/// An event that has passed every check that needs no look at the log.
-struct Checked<'a> {
-    given: Incoming<'a>,
-    time: i64,
-    data: Cow<'a, str>,
-    metadata: Cow<'a, str>,
-}
-
-impl Checked<'_> {
-    fn unplaced(&self) -> wire::Event<'_> {
-        wire::Event {
-            stream: self.given.stream,
-            kind: self.given.kind,
-            time: self.time,
-            id: self.given.id.unwrap_or_default(),
-            data: &self.data,
-            metadata: &self.metadata,
-            ..wire::Event::default()
-        }
-    }
-}
+/// Ids, and what links point to, are the indexes that are written in no order.
+const SCATTERED_IN_USUAL_CACHE: u64 = 10_000;
 
 pub(crate) struct Writer<'a> {
     connection: &'a Connection,
@@ -64,7 +27,9 @@ pub(crate) struct Writer<'a> {
     tail: Tail,
     streams: stream_index::Pending,
     tags: tag_index::Pending,
-    imported_ids: u64,
+    has_owners: bool,
+    has_waiting_links: bool,
+    scattered: u64,
     abandoned: bool,
 }
 
@@ -83,9 +48,15 @@ impl<'a> Writer<'a> {
             tail,
             streams: stream_index::Pending::default(),
             tags: tag_index::Pending::default(),
-            imported_ids: 0,
+            has_owners: owners::exist(connection)?,
+            has_waiting_links: links::are_waiting(connection)?,
+            scattered: 0,
             abandoned: false,
         })
+    }
+
+    pub(super) fn connection(&self) -> &'a Connection {
+        self.connection
     }
 
     /// Has the transaction end without writing anything.
@@ -100,22 +71,27 @@ impl<'a> Writer<'a> {
         }
         self.tail.save(self.connection)?;
         self.streams.save(self.connection)?;
-        self.tags.save(self.connection)
+        self.tags.save(self.connection)?;
+        if self.has_waiting_links {
+            links::resolve(self.connection, self.added_positions())?;
+        }
+        Ok(())
     }
 
     pub fn append(&mut self, stream: &str, expect: Expect, events: &[NewEvent]) -> Result<Receipt> {
         let mut checked = Vec::with_capacity(events.len());
         let mut bytes = 0;
         for event in events {
-            let event = self.check(Incoming {
+            let event = Incoming {
                 stream,
                 kind: &event.kind,
                 data: event.data.as_str(),
                 time: event.time,
                 id: event.id.as_deref(),
                 metadata: event.metadata.as_ref().map(|metadata| metadata.as_str()),
-                revision: None,
-            })?;
+                ..Incoming::default()
+            };
+            let event = event.check(self.limits, self.now)?;
             let wire::Event { stream, kind, id, data, metadata, .. } = event.unplaced();
             bytes += stream.len() + kind.len() + id.len() + data.len() + metadata.len();
             self.limits.check(Limit::AppendBytes, bytes, "the append")?;
@@ -136,8 +112,13 @@ impl<'a> Writer<'a> {
             return Err(Error::input("an append needs at least one event"));
         };
         let slot = self.streams.open(self.connection, std::iter::once(stream))?[0];
-        let actual = self.streams.last_revision(slot);
-        if !expect.allows(actual) {
+        let (actual, left) =
+            (self.streams.last_revision(slot), self.streams.last_left(self.connection, slot)?);
+        if self.has_owners && self.streams.touch(slot) {
+            owners::admit(self.connection, stream)?;
+        }
+        if !expect.allows(actual, left) {
+            let actual = actual.filter(|_| expect != Expect::Exists);
             return Err(
                 Conflict::Revision { stream: stream.into(), expected: expect, actual }.into()
             );
@@ -161,10 +142,19 @@ impl<'a> Writer<'a> {
     }
 
     fn import_one(&mut self, event: Incoming<'_>, slot: u32) -> Result<()> {
-        let event = self.check(event)?;
-        if event.given.id.is_some() {
-            self.imported_ids += 1;
-            if self.imported_ids == IDS_IN_USUAL_CACHE {
+        if event.is_gap {
+            names::check_stream("the stream name", event.stream, self.limits)?;
+            // A stream that has got that far already has lost nothing.
+            if event.revision.map(Revision) <= self.streams.last_revision(slot) {
+                return Ok(());
+            }
+            let revision = self.admit(&event, slot)?;
+            return self.streams.pass_over(self.connection, slot, revision);
+        }
+        let event = event.check(self.limits, self.now)?;
+        if event.given.id.is_some() || event.aim.is_some() {
+            self.scattered += 1;
+            if self.scattered == SCATTERED_IN_USUAL_CACHE {
                 PageCache::Wide.give_to(self.connection)?;
             }
         }
@@ -176,14 +166,20 @@ impl<'a> Writer<'a> {
         self.tail.next_position() - self.first_position
     }
 
+    pub(super) fn added_positions(&self) -> RangeInclusive<u64> {
+        self.first_position..=self.tail.next_position() - 1
+    }
+
     /// The first `count` of them.
-    pub fn first_added(&mut self, count: u64) -> Result<Vec<Event>> {
+    pub fn first_added(&mut self, count: usize) -> Result<Vec<Event>> {
         self.tail.save(self.connection)?;
         let mut cursor = Cursor::default();
-        let read = |position| {
-            block::owned(&parse_line(position, cursor.line(self.connection, position)?)?)
-        };
-        (self.first_position..self.first_position + count.min(self.added())).map(read).collect()
+        let mut events = Vec::new();
+        for position in self.added_positions().take(count) {
+            let event = parse_line(position, cursor.line(self.connection, position)?)?;
+            events.extend(event.as_ref().map(block::owned).transpose()?);
+        }
+        Ok(events)
     }
 
     /// Notes that the file with this digest is being imported, and returns when it last was.
@@ -197,35 +193,6 @@ impl<'a> Writer<'a> {
         before.map(block::timestamp).transpose()
     }
 
-    fn check<'e>(&self, given: Incoming<'e>) -> Result<Checked<'e>> {
-        let limits = self.limits;
-        names::check_text("the stream name", given.stream, limits)?;
-        names::check_text("the type", given.kind, limits)?;
-        given.id.map_or(Ok(()), |id| names::check_text("the id", id, limits))?;
-        if given.stream.starts_with('$') {
-            let stream = given.stream;
-            return Err(Error::Input(format!("stream {stream:?}: a leading `$` is reserved")));
-        }
-        if matches!(given.kind, "$>" | "$link") {
-            let kind = given.kind;
-            return Err(Error::Input(format!(
-                "type {kind} is a link, which this release does not support"
-            )));
-        }
-        let time = given.time.unwrap_or(self.now);
-        if time < EARLIEST_TIME {
-            return Err(Error::Input(format!("the time {time} is before the year 0")));
-        }
-        let data = json::compact(given.data);
-        let metadata =
-            json::compact(given.metadata.filter(|&json| json != "null").unwrap_or_default());
-        limits.check(Limit::EventBytes, data.len() + metadata.len(), "the event")?;
-        if [&data, &metadata].iter().any(|json| json::is_deeper(json, limits[Limit::EventDepth])) {
-            return Err(limits.exceeded(Limit::EventDepth, "the event's nesting"));
-        }
-        Ok(Checked { given, time: time.as_microsecond(), data, metadata })
-    }
-
     fn earlier(&self, event: &Checked<'_>) -> Result<Option<Receipt>> {
         ids::find(self.connection, &event.unplaced(), event.given.time.is_some())
     }
@@ -235,30 +202,61 @@ impl<'a> Writer<'a> {
         if let Some(receipt) = self.earlier(checked)? {
             return Ok(receipt);
         }
-        let (connection, stream) = (self.connection, checked.given.stream);
-        let position = self.tail.next_position();
-        let revision =
-            match (checked.given.revision.map(Revision), self.streams.last_revision(slot)) {
-                (Some(revision), Some(actual)) if revision <= actual => {
-                    return Err(Conflict::RevisionPassed {
-                        stream: stream.into(),
-                        revision,
-                        actual,
-                    }
-                    .into());
-                }
-                (Some(given), _) => given.0,
-                (None, last) => last.map_or(0, |last| last.0 + 1),
-            };
-        if revision > HIGHEST_REVISION {
-            return Err(Error::Input(format!("a revision can be at most {HIGHEST_REVISION}")));
+        let revision = self.admit(&checked.given, slot)?;
+        let event = self.place(checked.unplaced(), slot, revision)?;
+        ids::remember(self.connection, &event)?;
+        if let Some(aim) = &checked.aim {
+            if self.has_owners
+                && let Some(projection) = owners::linker(self.connection, &aim.stream)?
+            {
+                return Err(Error::Input(format!(
+                    "stream {:?} holds the links of projection {projection}, which can change, so no link \
+                     may point into it; link to the event itself",
+                    aim.stream
+                )));
+            }
+            links::add(self.connection, &event, aim)?;
+            self.has_waiting_links = true;
         }
+        Ok(Receipt { position: Position(event.position), revision: Revision(revision) })
+    }
+
+    /// Checks that the event may go into its stream, and returns its revision.
+    fn admit(&mut self, given: &Incoming<'_>, slot: u32) -> Result<u64> {
+        if self.has_owners && self.streams.touch(slot) {
+            owners::admit(self.connection, given.stream)?;
+        }
+        let revision = match (given.revision.map(Revision), self.streams.last_revision(slot)) {
+            (Some(revision), Some(actual)) if revision <= actual => {
+                let stream = given.stream.into();
+                return Err(Conflict::RevisionPassed { stream, revision, actual }.into());
+            }
+            (Some(given), _) => given.0,
+            (None, last) => last.map_or(0, |last| last.0 + 1),
+        };
+        check_revision(revision).map(|()| revision)
+    }
+
+    /// Writes an event for the stream's owner. True if it is the stream's first in this transaction.
+    pub(super) fn place_emitted(&mut self, event: wire::Event<'_>) -> Result<bool> {
+        let slot = self.streams.open(self.connection, std::iter::once(event.stream))?[0];
+        self.place(event, slot, self.streams.last_revision(slot).map_or(0, |last| last.0 + 1))?;
+        Ok(self.streams.touch(slot))
+    }
+
+    #[inline]
+    fn place<'e>(
+        &mut self,
+        event: wire::Event<'e>,
+        slot: u32,
+        revision: u64,
+    ) -> Result<wire::Event<'e>> {
+        let (connection, position) = (self.connection, self.tail.next_position());
         self.streams.push(connection, slot, revision, position)?;
-        let event = wire::Event { position, revision, ..checked.unplaced() };
+        let event = wire::Event { position, revision, ..event };
         self.tail.push(connection, &event)?;
-        self.tags.push(connection, position, Tag::Category, names::category(stream))?;
+        self.tags.push(connection, position, Tag::Category, names::category(event.stream))?;
         self.tags.push(connection, position, Tag::Type, event.kind)?;
-        ids::remember(connection, &event)?;
-        Ok(Receipt { position: Position(position), revision: Revision(revision) })
+        Ok(event)
     }
 }

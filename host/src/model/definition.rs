@@ -17,6 +17,8 @@ pub(crate) struct Definition {
     pub from: Selection,
     pub key: Keying,
     pub order: Order,
+    /// Whether it emits or links, if it says.
+    pub outputs: Option<bool>,
     index: Vec<Field>,
     search: Vec<Field>,
 }
@@ -67,10 +69,18 @@ impl Definition {
         if !shape.is_object() || shape.get("from").is_some_and(|from| !from.is_object()) {
             return Err(refused("must be a JSON object, and so must its `from`"));
         }
-        let definition: Self =
+        let mut definition: Self =
             serde_json::from_str(json).map_err(|error| refused(&format!("is wrong: {error}")))?;
-        if !definition.from.results.is_empty() {
-            return Err(refused("has `from.results`, which this release does not support"));
+        let from = &mut definition.from;
+        if !from.results.is_empty() && from.names_sources() {
+            return Err(refused(
+                "names both results and events, and can read only one or the other",
+            ));
+        }
+        let mut seen = HashSet::default();
+        from.results.retain(|name| seen.insert(name.clone()));
+        if let (Some(true), Some(reason)) = (definition.outputs, definition.bar_to_outputs()) {
+            return Err(refused(&format!("declares outputs, but {reason}")));
         }
         for fields in [&definition.index, &definition.search] {
             if fields.len() > MOST_FIELDS {
@@ -89,6 +99,23 @@ impl Definition {
         }
         definition.from.check()?;
         Ok(definition)
+    }
+
+    /// Why it cannot emit or link, if it cannot.
+    pub fn bar_to_outputs(&self) -> Option<&'static str> {
+        if !self.from.results.is_empty() {
+            Some("a fold over results cannot emit or link")
+        } else if self.order == Order::Time {
+            Some("a fold in time order cannot emit or link")
+        } else if self.outputs == Some(false) {
+            Some("the definition declares no outputs; in the Rust SDK, add `.with_outputs()` to it")
+        } else {
+            None
+        }
+    }
+
+    pub fn may_write(&self) -> bool {
+        self.bar_to_outputs().is_none()
     }
 
     pub fn fields(&self) -> Fields {
@@ -114,10 +141,19 @@ impl Selection {
     }
 
     #[inline]
+    pub fn has_stream(&self, stream: &str) -> bool {
+        !self.names_sources()
+            || self.categories.contains(category(stream))
+            || self.streams.contains(stream)
+    }
+
+    #[inline]
+    pub fn has_type(&self, kind: &str) -> bool {
+        self.types.is_empty() || self.types.contains(kind)
+    }
+
+    #[inline]
     pub fn matches(&self, stream: &str, kind: &str) -> bool {
-        (self.types.is_empty() || self.types.contains(kind))
-            && (!self.names_sources()
-                || self.categories.contains(category(stream))
-                || self.streams.contains(stream))
+        self.has_type(kind) && self.has_stream(stream)
     }
 }

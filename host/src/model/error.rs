@@ -94,6 +94,19 @@ pub enum Error {
         /// How far it had to get.
         target: Position,
     },
+    /// Projections feed each other in a circle, so none of them can catch up.
+    #[error("projections have closed {0}; deploy a version that breaks it, or remove one of them")]
+    Cycle(String),
+    /// A projection reads the results of one that has been removed.
+    #[error(
+        "projection {name} reads the results of {removed}, which has been removed; deploy that again"
+    )]
+    Orphaned {
+        /// The projection.
+        name: String,
+        /// The one that it reads.
+        removed: String,
+    },
     /// A file or the machine failed.
     #[error("{0}")]
     Storage(String),
@@ -126,6 +139,8 @@ impl Error {
             | Self::NotTakenOver { .. }
             | Self::RefoldFaulted { .. }
             | Self::RefoldBehind { .. }
+            | Self::Cycle(_)
+            | Self::Orphaned { .. }
             | Self::Behind { .. } => ErrorKind::Projection,
             Self::Storage(_) => ErrorKind::Storage,
         }
@@ -190,6 +205,14 @@ pub enum Conflict {
         /// The event that has it.
         revision: Revision,
     },
+    /// A projection writes the stream.
+    #[error("stream {stream:?} belongs to projection {projection}, which alone may write it")]
+    Owned {
+        /// The stream.
+        stream: String,
+        /// Its owner.
+        projection: String,
+    },
     /// The same file has been imported before.
     #[error("{file} was already imported at {time}; pass --again to import it once more")]
     Imported {
@@ -207,9 +230,9 @@ fn last_revision(revision: Option<Revision>) -> String {
 /// The event at which a projection stopped.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {
-    /// The event's position.
+    /// The position at which the event arrived. It is 0 if the input was another projection's result.
     pub position: Position,
-    /// The event's stream.
+    /// The event's stream, the stream of the link that it came through, or the result's key.
     pub stream: String,
     /// The key being folded, or none if the event's keys could not be computed.
     pub key: Option<String>,
@@ -219,7 +242,10 @@ pub struct Fault {
 
 impl Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "at position {} (stream {:?}", self.position, self.stream)?;
+        match self.position {
+            Position(0) => write!(f, "at a result (its key {:?}", self.stream)?,
+            position => write!(f, "at position {position} (stream {:?}", self.stream)?,
+        }
         if let Some(key) = &self.key {
             write!(f, ", key {key:?}")?;
         }

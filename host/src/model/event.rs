@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::json::Json;
+use super::link;
 
 /// An event's place in the log, from 1. Position 0 is before the first event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -51,6 +52,19 @@ pub struct Event {
     /// The metadata that the writer gave.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Json>,
+    /// The link through which it was read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link: Option<Link>,
+}
+
+/// A link's own place.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Link {
+    /// The stream that holds the link.
+    pub stream: String,
+    /// The link's place in that stream.
+    pub revision: Revision,
 }
 
 /// An event to append.
@@ -74,6 +88,11 @@ impl NewEvent {
     pub fn new(kind: impl Into<String>, data: impl Into<Json>) -> Self {
         Self { kind: kind.into(), data: data.into(), time: None, id: None, metadata: None }
     }
+
+    /// A link to a revision of a stream, which need not have been written yet.
+    pub fn link(stream: &str, revision: Revision) -> Self {
+        Self::new(link::SHORT_LINK, link::short_data(stream, revision))
+    }
 }
 
 /// Where an append's last event is.
@@ -95,17 +114,18 @@ pub enum Expect {
     None,
     /// It has events.
     Exists,
-    /// This is its last revision.
+    /// This is its last revision. If its last events were deleted, the last one left will do too.
     Revision(Revision),
 }
 
 impl Expect {
-    pub(crate) fn allows(self, last: Option<Revision>) -> bool {
+    /// `last` counts deleted events, and `last_left` does not.
+    pub(crate) fn allows(self, last: Option<Revision>, last_left: Option<Revision>) -> bool {
         match self {
             Self::Any => true,
-            Self::None => last.is_none(),
-            Self::Exists => last.is_some(),
-            Self::Revision(expected) => last == Some(expected),
+            Self::None => last_left.is_none(),
+            Self::Exists => last_left.is_some(),
+            Self::Revision(expected) => [last, last_left].contains(&Some(expected)),
         }
     }
 }

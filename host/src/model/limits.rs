@@ -55,6 +55,8 @@ limits! {
     CpuMillis "cpu_ms" "ms" = 1000, 10..=3_600_000;
     /// Bytes of guest memory, over all instances of one projection.
     MemoryBytes "memory_bytes" "bytes" = 256 * MIB, MIB..=4096 * MIB;
+    /// Emitted events and links that one event causes.
+    OutputsPerEvent "outputs_per_event" "outputs" = 10_000, 0..=1_000_000;
 }
 
 impl Limit {

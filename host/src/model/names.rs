@@ -24,6 +24,15 @@ pub(crate) fn check_text(what: &str, text: &str, limits: &Limits) -> Result<()> 
     Ok(())
 }
 
+#[inline]
+pub(crate) fn check_stream(what: &str, stream: &str, limits: &Limits) -> Result<()> {
+    check_text(what, stream, limits)?;
+    if stream.starts_with('$') {
+        return Err(Error::Input(format!("stream {stream:?}: a leading `$` is reserved")));
+    }
+    Ok(())
+}
+
 fn is_label(name: &str) -> bool {
     name.len() <= LONGEST_LABEL
         && name.starts_with(|first: char| first.is_ascii_alphanumeric())

@@ -9,13 +9,14 @@ use compact_str::CompactString;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
+use super::links::Links;
 use super::tables::{Change, Stamp, Tables};
-use super::{Build, Results, stored_output};
+use super::{Build, Results, outbox, stored_printed};
 use crate::database::{Lease, PageCache, Size};
-use crate::model::{Error, Position, Result};
+use crate::model::{Error, Output, Position, Result};
 
 /// How much of what a projection prints is kept, counted from the end.
-const OUTPUT_BYTES: usize = 256 << 10;
+const PRINTED_BYTES: usize = 256 << 10;
 const BULK_CHANGES: usize = 20_000;
 
 /// What a fold needs to carry on with a key.
@@ -27,13 +28,14 @@ pub(crate) struct Recalled {
 }
 
 pub(crate) struct Draft<'a> {
-    connection: Mutex<Lease<'a>>,
-    build: &'a mut Build,
+    pub(super) connection: Mutex<Lease<'a>>,
+    pub(super) build: &'a mut Build,
     skips: &'a BTreeSet<u64>,
     stored: Tables,
     staged: Option<Tables>,
     has_late_keys: bool,
-    output: String,
+    printed: String,
+    outputs: Vec<Output>,
 }
 
 impl Results {
@@ -55,12 +57,17 @@ impl Results {
             skips,
             staged: None,
             has_late_keys: false,
-            output: String::new(),
+            printed: String::new(),
+            outputs: Vec::new(),
         })
     }
 }
 
 impl Draft<'_> {
+    pub fn build(&self) -> &Build {
+        self.build
+    }
+
     pub fn checkpoint(&self) -> u64 {
         self.build.position.0
     }
@@ -118,9 +125,14 @@ impl Draft<'_> {
         self.staged.iter().chain((self.checkpoint() > 0).then_some(&self.stored))
     }
 
-    pub fn add_output(&mut self, text: &str) {
-        self.output.push_str(text);
-        keep_end(&mut self.output);
+    pub fn add_printed(&mut self, text: &str) {
+        self.printed.push_str(text);
+        keep_end(&mut self.printed);
+    }
+
+    /// Sets what the next [`Self::publish`] links and emits, in order.
+    pub fn set_outputs(&mut self, outputs: Vec<Output>) {
+        self.outputs = outputs;
     }
 
     /// Saves changes that complete the fold up to `position`, unless a key is late.
@@ -166,12 +178,22 @@ impl Draft<'_> {
 
     /// Saves what is staged, then `changes`, with `position` as the checkpoint, in one transaction.
     pub fn publish(&mut self, changes: &[Change], position: u64) -> Result<()> {
-        let skipped = self.skips.range(..=position).count();
+        self.publish_with(changes, position, |_| Ok(()))
+    }
+
+    pub(super) fn publish_with(
+        &mut self,
+        changes: &[Change],
+        position: u64,
+        more: impl FnOnce(&Connection) -> Result<()>,
+    ) -> Result<()> {
+        let (skipped, outputs) =
+            (self.skips.range(..=position).count(), std::mem::take(&mut self.outputs));
         let size = if changes.len() < BULK_CHANGES { Size::Small } else { Size::Bulk };
         self.connection.get_mut().write_sized(size, |connection| {
             let moved = connection
                 .prepare_cached(
-                    "UPDATE _builds SET position = ?, skipped = ? WHERE id = ? AND position = ?",
+                    "UPDATE _builds SET position = ?, skipped = ?, commits = commits + 1 WHERE id = ? AND position = ?",
                 )?
                 .execute((position, skipped, self.build.id, self.build.position.0))?;
             if moved == 0 {
@@ -184,7 +206,12 @@ impl Draft<'_> {
                 self.stored.take_in(connection, staged)?;
             }
             self.stored.write(connection, changes)?;
-            save_output(connection, self.build, &mut self.output)
+            if !outputs.is_empty() {
+                Links { connection, build: self.build.id }.append(&outputs)?;
+                outbox::add(connection, self.build, &outputs)?;
+            }
+            more(connection)?;
+            save_printed(connection, self.build, &mut self.printed)
         })?;
         let was_first = self.checkpoint() == 0;
         (self.build.position, self.build.skipped) = (Position(position), skipped);
@@ -196,18 +223,20 @@ impl Draft<'_> {
     }
 
     /// Saves what a fold printed on its way to a fault.
-    pub fn publish_output(&mut self) -> Result<()> {
+    pub fn publish_printed(&mut self) -> Result<()> {
         self.connection
             .get_mut()
-            .write(|connection| save_output(connection, self.build, &mut self.output))
+            .write(|connection| save_printed(connection, self.build, &mut self.printed))
     }
 
     /// Up to `count` late keys in order, from `from` on.
     pub fn late_keys(&mut self, from: &str, count: usize) -> Result<Vec<String>> {
-        let mut statement = self
-            .connection
-            .get_mut()
-            .prepare_cached("SELECT key FROM temp._late WHERE key >= ? ORDER BY key LIMIT ?")?;
+        self.keys_in("temp._late", from, count)
+    }
+
+    pub(super) fn keys_in(&mut self, table: &str, from: &str, count: usize) -> Result<Vec<String>> {
+        let sql = format!("SELECT key FROM {table} WHERE key >= ? ORDER BY key LIMIT ?");
+        let mut statement = self.connection.get_mut().prepare_cached(&sql)?;
         let keys = statement.query_map((from, count), |row| row.get(0))?;
         Ok(keys.collect::<Result<_, _>>()?)
     }
@@ -231,9 +260,9 @@ fn drop_staged(connection: &Connection) -> Result<()> {
     Ok(connection.execute_batch("DROP TABLE IF EXISTS temp._late")?)
 }
 
-fn save_output(connection: &Connection, build: &Build, new: &mut String) -> Result<()> {
+fn save_printed(connection: &Connection, build: &Build, new: &mut String) -> Result<()> {
     if !new.is_empty() {
-        let mut text = stored_output(connection, build)? + &std::mem::take(new);
+        let mut text = stored_printed(connection, build)? + &std::mem::take(new);
         keep_end(&mut text);
         connection.execute("REPLACE INTO _output VALUES (?, ?)", (build.id, text))?;
     }
@@ -241,5 +270,5 @@ fn save_output(connection: &Connection, build: &Build, new: &mut String) -> Resu
 }
 
 fn keep_end(text: &mut String) {
-    text.drain(..text.ceil_char_boundary(text.len().saturating_sub(OUTPUT_BYTES)));
+    text.drain(..text.ceil_char_boundary(text.len().saturating_sub(PRINTED_BYTES)));
 }

@@ -72,6 +72,15 @@ pub(super) fn create(connection: &Connection, states: &str, fields: &Fields) -> 
     ))?)
 }
 
+/// A word that is taken out stays in the full-text table, marked as gone, until that is merged.
+pub(super) fn purge(connection: &Connection, states: &str, fields: &Fields) -> Result<()> {
+    if !fields.search.is_empty() {
+        let search = search_table(states);
+        connection.execute(&format!("INSERT INTO {search} ({search}) VALUES ('optimize')"), [])?;
+    }
+    Ok(())
+}
+
 /// The indexes and triggers go with the states.
 pub(super) fn drop(connection: &Connection, states: &str) -> Result<()> {
     Ok(connection.execute_batch(&format!("DROP TABLE IF EXISTS {}", search_table(states)))?)

@@ -1,97 +1,36 @@
 //! The results file: states and their checkpoints. Losing it costs only a rebuild.
 
+mod build;
 mod draft;
 mod fields;
+mod links;
+mod members;
+mod outbox;
+mod repair;
 mod select;
 mod snapshot;
+mod source;
 mod tables;
 
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OptionalExtension, Params};
-use serde::{Deserialize, Serialize};
 
+pub(crate) use self::build::{Build, Halt, Origin};
 pub(crate) use self::draft::{Draft, Recalled};
+pub(crate) use self::members::Member;
 pub use self::snapshot::Entry;
 pub(crate) use self::snapshot::Snapshot;
-use self::tables::Tables;
+pub(crate) use self::source::Source;
 pub(crate) use self::tables::{Change, Stamp};
 use crate::database::{Database, Format};
-use crate::model::{Error, Fault, Fields, Position, Result};
+use crate::model::{Fields, Position, Result};
 
 static FORMAT: Format = Format {
     application_id: i32::from_be_bytes(*b"FHre"),
-    version: 1,
-    schema: include_str!("schema.sql"),
+    steps: &[include_str!("format-1.sql"), include_str!("format-2.sql")],
     pragmas: "PRAGMA synchronous = NORMAL;",
 };
-
-/// One folding of one version of a projection.
-#[derive(Clone, Debug)]
-pub(crate) struct Build {
-    id: u64,
-    pub name: String,
-    pub version: u64,
-    pub module: String,
-    /// As JSON, which only some reads need.
-    fields: String,
-    pub serving: bool,
-    /// The states are the fold of the log up to here.
-    pub position: Position,
-    /// How many events up to `position` were skipped.
-    pub skipped: usize,
-    pub halt: Option<Halt>,
-}
-
-/// A fault, and what it was met with.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Halt {
-    pub fault: Fault,
-    /// The log's last position.
-    pub head: Position,
-    pub limits: Vec<u64>,
-    /// Later events may get the fold past it.
-    pub is_curable: bool,
-}
-
-impl Build {
-    pub fn fault(&self) -> Option<&Fault> {
-        self.halt.as_ref().map(|halt| &halt.fault)
-    }
-
-    fn fields(&self) -> Result<Fields> {
-        serde_json::from_str(&self.fields).map_err(Error::damaged)
-    }
-
-    fn tables(&self) -> Tables {
-        Tables::of_build(self.id)
-    }
-
-    fn select(connection: &Connection, condition: &str, params: impl Params) -> Result<Vec<Self>> {
-        let mut statement = connection.prepare_cached(&format!(
-            "SELECT id, name, version, module, serving, position, skipped, halt, fields
-             FROM _builds WHERE {condition}"
-        ))?;
-        let rows = statement.query_and_then(params, |row| {
-            let halt: Option<String> = row.get(7)?;
-            Ok(Self {
-                id: row.get(0)?,
-                name: row.get(1)?,
-                version: row.get(2)?,
-                module: row.get(3)?,
-                fields: row.get(8)?,
-                serving: row.get(4)?,
-                position: Position(row.get(5)?),
-                skipped: row.get(6)?,
-                halt: halt
-                    .map(|json| serde_json::from_str(&json))
-                    .transpose()
-                    .map_err(Error::damaged)?,
-            })
-        })?;
-        rows.collect()
-    }
-}
 
 fn drop_builds(connection: &Connection, condition: &str, params: impl Params) -> Result<()> {
     for build in Build::select(connection, condition, params)? {
@@ -102,7 +41,10 @@ fn drop_builds(connection: &Connection, condition: &str, params: impl Params) ->
         build.tables().drop(connection)?;
         fields::drop(connection, &build.tables().states)?;
         connection.execute("DELETE FROM _builds WHERE id = ?", [build.id])?;
-        connection.execute("DELETE FROM _output WHERE build = ?", [build.id])?;
+        members::unsubscribe(connection, &build)?;
+        for table in ["_output", "_links", "_emits"] {
+            connection.execute(&format!("DELETE FROM {table} WHERE build = ?"), [build.id])?;
+        }
     }
     Ok(())
 }
@@ -125,17 +67,24 @@ impl Results {
         self.database.path()
     }
 
-    /// Drops everything if it came from another log, or from events that this log does not have.
-    pub fn match_log(&self, identity: &str, head: impl Fn() -> Result<Position>) -> Result<()> {
+    /// Drops everything if it came from another log, or from events or deletions that this log does not
+    /// have. `extent` gives its last position, and how many deletions it has.
+    pub fn match_log(
+        &self,
+        identity: &str,
+        extent: impl Fn() -> Result<(Position, u64)>,
+    ) -> Result<()> {
         let matches = |connection: &Connection| -> Result<bool> {
-            let (same_log, furthest): (bool, u64) = connection.query_row(
+            let (same_log, furthest, repaired): (bool, u64, u64) = connection.query_row(
                 "SELECT EXISTS (SELECT 1 FROM _identity WHERE log = ?),
-                        (SELECT coalesce(max(max(position, coalesce(halt ->> 'head', 0))), 0) FROM _builds)",
+                        (SELECT coalesce(max(max(position, coalesce(halt ->> 'head', 0))), 0) FROM _builds),
+                        (SELECT coalesce(max(deletions), 0) FROM _builds)",
                 [identity],
                 |row| row.try_into(),
             )?;
-            // The head is read second, so a fold under way cannot look as if it were ahead.
-            Ok(same_log && furthest <= head()?.0)
+            // The log is read second, so a fold under way cannot look as if it were ahead.
+            let (head, deletions) = extent()?;
+            Ok(same_log && furthest <= head.0 && repaired <= deletions)
         };
         if self.database.read(matches)? {
             return Ok(());
@@ -154,18 +103,45 @@ impl Results {
         Build::select(&*self.database.connection()?, "name = ?", [name])
     }
 
-    /// Starts an empty build that nobody reads yet.
-    pub fn start(&self, name: &str, version: u64, module: &str, fields: &Fields) -> Result<Build> {
+    pub fn serving(&self, name: &str) -> Result<Option<Build>> {
+        Build::serving(&*self.database.connection()?, name)
+    }
+
+    /// Starts an empty build that nobody reads yet, after so many of the log's deletions.
+    pub fn start(
+        &self,
+        name: &str,
+        version: u64,
+        module: &str,
+        fields: &Fields,
+        deletions: u64,
+    ) -> Result<Build> {
         self.database.write(|connection| {
             connection.execute(
-                "INSERT INTO _builds (name, version, module, fields) VALUES (?, ?, ?, ?)",
-                (name, version, module, serde_json::json!(fields).to_string()),
+                "INSERT INTO _builds (name, version, module, fields, deletions) VALUES (?, ?, ?, ?, ?)",
+                (name, version, module, serde_json::json!(fields).to_string(), deletions),
             )?;
             let build =
                 Build::select(connection, "id = ?", [connection.last_insert_rowid()])?.remove(0);
             build.tables().create(connection)?;
             fields::create(connection, &build.tables().states, fields)?;
             Ok(build)
+        })
+    }
+
+    /// Notes whose links the build reads.
+    pub fn set_origins(&self, build: &mut Build, origins: &[Origin]) -> Result<()> {
+        self.database.write(|connection| set_origins(connection, build, origins))
+    }
+
+    /// Has a blank build follow the results of `origins`, which are repaired for so many deletions.
+    pub fn subscribe(&self, build: &mut Build, origins: &[Origin], deletions: u64) -> Result<()> {
+        self.database.write(|connection| {
+            members::unsubscribe(connection, build)?;
+            members::subscribe(connection, build.id, origins)?;
+            repair::forget_words(connection, build)?;
+            repair::set_deletions(connection, build, deletions)?;
+            set_origins(connection, build, origins)
         })
     }
 
@@ -183,6 +159,10 @@ impl Results {
     pub fn drop_unserved(&self, name: &str) -> Result<()> {
         self.database
             .write(|connection| drop_builds(connection, "name = ? AND NOT serving", [name]))
+    }
+
+    pub fn drop_build(&self, build: &Build) -> Result<()> {
+        self.database.write(|connection| drop_builds(connection, "id = ?", [build.id]))
     }
 
     pub fn drop_all(&self, name: &str) -> Result<()> {
@@ -217,13 +197,20 @@ impl Results {
         work: impl FnOnce(Option<Snapshot<'_>>) -> Result<T>,
     ) -> Result<T> {
         self.database.read(|connection| {
-            let build = Build::select(connection, "name = ? AND serving", [name])?.pop();
+            let build = Build::serving(connection, name)?;
             work(build.map(|build| Snapshot { connection, build }))
         })
     }
 }
 
-fn stored_output(connection: &Connection, build: &Build) -> Result<String> {
+fn set_origins(connection: &Connection, build: &mut Build, origins: &[Origin]) -> Result<()> {
+    build.origins = serde_json::json!(origins).to_string();
+    connection
+        .execute("UPDATE _builds SET origins = ? WHERE id = ?", (&build.origins, build.id))?;
+    Ok(())
+}
+
+fn stored_printed(connection: &Connection, build: &Build) -> Result<String> {
     let sql = "SELECT text FROM _output WHERE build = ?";
     Ok(connection.query_row(sql, [build.id], |row| row.get(0)).optional()?.unwrap_or_default())
 }

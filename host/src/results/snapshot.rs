@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 use rusqlite::Connection;
 use serde::Serialize;
 
+use super::links::Links;
 use super::select::{Select, select};
-use super::{Build, stored_output};
+use super::{Build, stored_printed};
 use crate::model::{Json, Query, Result};
 
 /// A key and its state.
@@ -52,7 +53,11 @@ impl Snapshot<'_> {
         Ok(self.connection.query_row(&sql, [], |row| row.get(0))?)
     }
 
-    pub fn output(&self) -> Result<String> {
-        stored_output(self.connection, &self.build)
+    pub fn links(&self) -> Links<'_> {
+        Links { connection: self.connection, build: self.build.id }
+    }
+
+    pub fn printed(&self) -> Result<String> {
+        stored_printed(self.connection, &self.build)
     }
 }

@@ -10,7 +10,7 @@ const STAMPS_PER_ROW: usize = 64;
 /// A statement's own cost is more than that of a row appended in key order.
 const STATES_PER_STATEMENT: usize = 64;
 
-/// An input's place in time order: its time, then its position.
+/// An input's place in time order: its time, then the position at which it arrived.
 pub(crate) type Stamp = (i64, u64);
 
 /// What a fold did to one key.
@@ -87,6 +87,13 @@ impl Tables {
                 each(stamp);
             }
         }
+        Ok(())
+    }
+
+    pub fn forget_inputs(&self, connection: &Connection, key: &str) -> Result<()> {
+        connection
+            .prepare_cached(&format!("DELETE FROM {} WHERE key = ?", self.inputs))?
+            .execute([key])?;
         Ok(())
     }
 

@@ -5,14 +5,22 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::catch_up::start_build;
+use super::waits::Wait;
 use super::{Status, Store};
 use crate::files::Lock;
 use crate::guest::Program;
-use crate::log::{Role, Version};
-use crate::model::{Definition, Error, Fault, Limit, Result, names};
+use crate::log::{Handled, Role, Version};
+use crate::model::{Error, ErrorKind, Fault, Limit, Position, Result, names};
 use crate::project::build_project;
 use crate::results::{Build, Halt};
+
+/// How to deploy.
+#[derive(Clone, Debug, Default)]
+pub struct Deploy {
+    /// Emit nothing for the events that are in the log already. Otherwise a first version emits for all of
+    /// them, and a later one for those that no version has folded yet.
+    pub emit_from_now: bool,
+}
 
 /// What a deploy did.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -26,14 +34,19 @@ pub struct Deployed {
     pub changed: u64,
 }
 
-fn unless_faulted(build: Build) -> Result<()> {
-    let Some(halt) = build.halt else { return Ok(()) };
-    Err(Error::Faulted { name: build.name, fault: halt.fault.into() })
-}
-
 impl Store {
     /// As [`Store::deploy`], from a `.wasm` file or from a Rust project's folder, which it builds.
     pub fn deploy_path(&self, name: &str, source: impl AsRef<Path>) -> Result<Deployed> {
+        self.deploy_path_with(name, source, &Deploy::default())
+    }
+
+    /// As [`Store::deploy_path`], with options.
+    pub fn deploy_path_with(
+        &self,
+        name: &str,
+        source: impl AsRef<Path>,
+        options: &Deploy,
+    ) -> Result<Deployed> {
         names::check_projection(name)?;
         let source = source.as_ref();
         let refused =
@@ -47,7 +60,7 @@ impl Store {
             .check(Limit::ModuleBytes, bytes as usize, "the module")
             .map_err(|error| refused(&error))?;
         let wasm = std::fs::read(&file).map_err(|error| refused(&error))?;
-        self.deploy(name, &wasm).map_err(|error| match error {
+        self.deploy_with(name, &wasm, options).map_err(|error| match error {
             Error::Input(cause) => refused(&cause),
             other => other,
         })
@@ -58,6 +71,11 @@ impl Store {
     /// A first version is live from the start, even if it faults. A later one is built beside the live
     /// one and takes over in one step, unless it faults. The live module is not deployed again.
     pub fn deploy(&self, name: &str, wasm: &[u8]) -> Result<Deployed> {
+        self.deploy_with(name, wasm, &Deploy::default())
+    }
+
+    /// As [`Store::deploy`], with options.
+    pub fn deploy_with(&self, name: &str, wasm: &[u8], options: &Deploy) -> Result<Deployed> {
         names::check_projection(name)?;
         let limits = self.limits()?;
         limits.check(Limit::ModuleBytes, wasm.len(), "the module")?;
@@ -65,67 +83,95 @@ impl Store {
         let _building = Lock::wait(&self.build_lock(name))?;
         let live = self.log.version(name, Role::Live)?;
         if let Some(live) = live.as_ref().filter(|live| live.module == digest) {
-            unless_faulted(self.catch_up_serving(name)?)?;
+            self.settle(name)?;
             return Ok(Deployed { name: name.into(), version: live.number, changed: 0 });
         }
 
         let program = Program::compile(wasm)?;
         let definition = program.describe(&limits)?;
-        Definition::parse(&definition)?;
-        let version = self.log.add_version(name, &digest, wasm, &definition)?;
+        let handled = match options.emit_from_now {
+            true => Handled::all_up_to(self.log.head()?),
+            false => Handled::default(),
+        };
+        let version = self.log.add_version(name, &digest, wasm, &definition, &handled)?;
         self.cache.insert(&digest, program);
         let changed = match live {
-            Some(live) => self.take_over(&live, &version),
-            None => unless_faulted(self.catch_up_serving(name)?)
-                .and_then(|()| Ok(self.status(name)?.keys)),
+            Some(live) => self.take_over(&live, &version, &handled),
+            None => self.settle(name).and_then(|()| Ok(self.status(name)?.keys)),
         };
         self.cache.retain(&self.log.module_digests()?);
         Ok(Deployed { name: name.into(), version: version.number, changed: changed? })
     }
 
-    fn take_over(&self, live: &Version, candidate: &Version) -> Result<u64> {
+    fn take_over(&self, live: &Version, candidate: &Version, handled: &Handled) -> Result<u64> {
         let (name, started) = (&live.name, Instant::now());
-        let (_folding, mut old, mut new) = self.build_beside(candidate)?;
-        if let Some(Halt { fault, .. }) = new.halt {
-            self.results.drop_unserved(name)?;
-            self.log.remove_versions(name, &[Role::Candidate])?;
-            return Err(Error::NotTakenOver {
-                name: name.clone(),
-                live: live.number,
-                fault: fault.into(),
-            });
-        }
+        let built = self.build_beside(candidate).and_then(|(folding, new)| match new.halt {
+            None => Ok((folding, new)),
+            Some(Halt { fault, .. }) => {
+                self.results.drop_unserved(name)?;
+                Err(Error::NotTakenOver {
+                    name: name.clone(),
+                    live: live.number,
+                    fault: fault.into(),
+                })
+            }
+        });
+        // A candidate holds on to the streams that it has claimed.
+        let (folding, mut new) =
+            built.inspect_err(|_| _ = self.log.remove_versions(name, &[Role::Candidate]))?;
         // So that the count shows what the new code changes, and not what was waiting to be folded.
         // A slow or broken version must not hold up its own replacement, though.
         let patience = (2 * started.elapsed()).max(Duration::from_secs(1));
-        _ = self.fold(&self.results, live, &mut old, new.position, Some(Instant::now() + patience));
+        _ = self.advance_serving(name, Some(new.position), Some(Instant::now() + patience));
+        let old = self.serving_build(name)?.1;
+        self.send_emits(&old)?;
         let changed = self.results.differences(&old, &new)?;
-        self.log.take_over(name)?;
+        self.log.take_over(name, handled)?;
         self.results.serve(&mut new)?;
+        self.send_emits(&new)?;
+        drop(folding);
+        self.settle_if_possible(name)?;
         Ok(changed)
     }
 
-    /// Folds a new build while the serving one goes on serving. Returns the fold lock, the serving
-    /// build, and the new one, which has got at least as far unless it has faulted.
-    fn build_beside(&self, version: &Version) -> Result<(Lock, Build, Build)> {
-        let name = &version.name;
-        let serving =
-            || Ok::<_, Error>((Lock::wait(&self.fold_lock(name))?, self.serving_build(name)?.1));
-        // A build that a crash left behind may be the one that should serve. If not, it goes.
-        serving()?;
-        self.results.drop_unserved(name)?;
-        let mut new = start_build(&self.results, version)?;
-        self.catch_up(version, &mut new)?;
-        let (folding, old) = serving()?;
-        self.catch_up(version, &mut new)?;
-        Ok((folding, old, new))
+    /// Folds a new build while the serving one goes on serving. Returns the fold lock and the new build,
+    /// which has caught up unless it has faulted.
+    fn build_beside(&self, version: &Version) -> Result<(Lock, Build)> {
+        let (name, folder) = (&version.name, self.follower(version, None)?);
+        let from = &folder.definition.from;
+        self.wait_for_feeders(name, from, Wait::endless())?;
+        {
+            let _folding = Lock::wait(&self.fold_lock(name))?;
+            // A build that a crash left behind may be the one that should serve. If not, it goes.
+            self.send_emits(&self.serving_build(name)?.1)?;
+            self.results.drop_unserved(name)?;
+        }
+        let mut new = folder.start()?;
+        folder.advance_or_restart(&mut new, || folder.stored_sources(), None)?;
+        let folding = Lock::wait(&self.fold_lock(name))?;
+        folder.advance_or_restart(&mut new, || folder.stored_sources(), None)?;
+        Ok((folding, new))
     }
 
-    pub(super) fn catch_up_serving(&self, name: &str) -> Result<Build> {
-        let _folding = Lock::wait(&self.fold_lock(name))?;
-        let (version, mut build) = self.serving_build(name)?;
-        self.catch_up(&version, &mut build)?;
-        Ok(build)
+    /// Has a build of the live version take the serving one's place. The caller holds the fold lock.
+    fn replace_serving(&self, new: &mut Build) -> Result<()> {
+        self.results.serving(&new.name)?.map(|old| self.send_emits(&old)).transpose()?;
+        self.results.serve(new)?;
+        self.send_emits(new)?;
+        self.log.start_epoch()
+    }
+
+    /// Waits as a read does, for as long as it takes.
+    pub(super) fn settle(&self, name: &str) -> Result<()> {
+        self.wait_for_results(name, self.log.moment()?, Wait::endless()).map(drop)
+    }
+
+    /// As [`Self::settle`], for a caller that has no use for the error of a projection.
+    pub(super) fn settle_if_possible(&self, name: &str) -> Result<()> {
+        match self.settle(name) {
+            Err(error) if error.kind() == ErrorKind::Projection => Ok(()),
+            outcome => outcome,
+        }
     }
 
     /// Takes the build lock of a projection that exists.
@@ -138,9 +184,10 @@ impl Store {
     pub fn rebuild(&self, name: &str) -> Result<Status> {
         {
             let (_building, version) = self.lock_existing(name)?;
-            let (_folding, _, mut new) = self.build_beside(&version)?;
-            self.results.serve(&mut new)?;
-            unless_faulted(new)?;
+            let (folding, mut new) = self.build_beside(&version)?;
+            self.replace_serving(&mut new)?;
+            drop(folding);
+            self.settle(name)?;
         }
         self.status(name)
     }
@@ -156,27 +203,35 @@ impl Store {
                     "{name} has not faulted, so there is nothing to skip"
                 )));
             };
+            if position == Position(0) {
+                return Err(Error::Input(format!(
+                    "{name} has faulted at a result, which has no position to skip; \
+                     deploy a fixed version, or change that result"
+                )));
+            }
             // New events may have cured the fault since it was seen.
-            let build = self.catch_up_serving(name)?;
-            let still_fails = build.fault().is_some_and(|fault| fault.position == position);
-            if still_fails && position <= build.position {
+            self.settle_if_possible(name)?;
+            let status = self.status(name)?;
+            let still_fails = status.fault.is_some_and(|fault| fault.position == position);
+            if still_fails && position <= status.position {
                 // A late event made an old one fail. That one is in the states, so they must be made anew.
                 version.skips.insert(position.0);
-                let (_folding, _, mut new) = self.build_beside(&version)?;
+                let (_folding, mut new) = self.build_beside(&version)?;
                 self.log.add_skip(version.id, position)?;
-                self.results.serve(&mut new)?;
+                self.replace_serving(&mut new)?;
             } else if still_fails {
                 self.log.add_skip(version.id, position)?;
-                self.catch_up_serving(name)?;
+                self.settle_if_possible(name)?;
             }
         }
         self.status(name)
     }
 
-    /// Removes a projection with its modules and results. The events stay.
+    /// Removes a projection with its modules, results and links. The events stay, and so do those that it emitted.
     pub fn remove(&self, name: &str) -> Result<()> {
         let _building = self.lock_existing(name)?;
         let _folding = Lock::wait(&self.fold_lock(name))?;
+        self.send_emits(&self.serving_build(name)?.1)?;
         // In this order a crash leaves a projection that rebuilds itself, and never ownerless results.
         self.results.drop_all(name)?;
         self.log.remove_versions(name, &[Role::Candidate, Role::Live, Role::Previous])?;

@@ -1,24 +1,30 @@
 //! The library's front door: one tenant's events and projections.
 
-mod catch_up;
+mod advance;
 mod deploy;
+mod erase;
 mod events;
 mod reads;
 mod refold;
+mod serving;
 mod status;
+mod waits;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
 
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use serde::Serialize;
 
-pub use self::deploy::Deployed;
-pub use self::reads::{Answer, AsOf, Freshness, SqlAnswer};
+pub use self::deploy::{Deploy, Deployed};
+pub use self::reads::{Answer, AsOf, SqlAnswer};
 pub use self::refold::{Difference, Verified};
 pub use self::status::{Phase, Status};
 use crate::files;
 use crate::guest::Cache;
-use crate::log::Log;
+use crate::log::{Log, Moment};
 use crate::model::{Error, Limit, Limits, Position, Progress, Result, names};
 use crate::results::Results;
 
@@ -33,6 +39,10 @@ pub struct Store {
     cache: Cache,
     threads: Option<NonZeroUsize>,
     progress: Box<Progress>,
+    /// For each projection, the last moment that a read has waited for, and the build that it got.
+    settled: Mutex<HashMap<String, (Moment, u64)>>,
+    /// How many deletions are known to have left every file.
+    erased: AtomicU64,
 }
 
 /// Where a tenant's files are, and how much they hold.
@@ -63,9 +73,19 @@ impl Store {
         let creation_lock = folder.join("locks/create");
         let log = Log::open(folder.join("events.db"), &creation_lock)?;
         let results = Results::open(folder.join("results.db"), &creation_lock)?;
-        results.match_log(&log.identity()?, || log.head())?;
+        results
+            .match_log(&log.identity()?, || log.moment().map(|now| (now.head, now.deletions)))?;
         let cache = Cache::new(folder.join("compiled"));
-        Ok(Self { folder, log, results, cache, threads: None, progress: Box::new(|_, _| {}) })
+        Ok(Self {
+            folder,
+            log,
+            results,
+            cache,
+            threads: None,
+            progress: Box::new(|_, _| {}),
+            settled: Mutex::default(),
+            erased: AtomicU64::default(),
+        })
     }
 
     /// Sets how many instances of a projection fold side by side. The default is one for each core.

@@ -1,51 +1,17 @@
 //! Reading results.
 
 use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
 use super::Store;
-use super::catch_up::is_build_of;
-use super::refold::Refold;
+use super::refold::read_at;
+use super::serving::is_build_of;
+use super::waits::{Wait, has_passed};
 use crate::files::Lock;
-use crate::fold::End;
-use crate::log::Target;
-use crate::model::{Error, Json, Position, Query, Result};
-use crate::results::{Build, Entry, Snapshot};
+use crate::model::{Error, Freshness, Json, Position, Query, Result, Selection};
+use crate::results::{Entry, Snapshot};
 use crate::sql::{self, SqlRow};
-
-/// How often a reader looks whether another's fold has got far enough.
-const POLL: Duration = Duration::from_millis(2);
-
-/// How up to date a read of results must be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Freshness {
-    /// Include everything appended before the read began, or fail after this long.
-    Wait(Duration),
-    /// Answer at once with whatever has been folded.
-    Stale,
-    /// As of this position: fold the log up to it again, with the live version, or fail after this long.
-    At(Position, Duration),
-}
-
-impl Freshness {
-    /// How long a read waits by default.
-    pub const USUAL_WAIT: Duration = Duration::from_secs(30);
-
-    fn deadline(self) -> Option<Instant> {
-        match self {
-            Self::Wait(time) | Self::At(_, time) => Instant::now().checked_add(time),
-            Self::Stale => None,
-        }
-    }
-}
-
-impl Default for Freshness {
-    fn default() -> Self {
-        Self::Wait(Self::USUAL_WAIT)
-    }
-}
 
 /// The moment that results are from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -53,7 +19,7 @@ impl Default for Freshness {
 pub struct AsOf {
     /// They are the fold of the log up to here.
     pub position: Position,
-    /// The log went further when the read began.
+    /// The log went further when the read began, or a delete or another projection has yet to change them.
     pub stale: bool,
 }
 
@@ -102,7 +68,7 @@ impl Store {
 
     /// Runs one `SELECT` over the view `events` and a view for each projection, and calls `each` for its rows.
     ///
-    /// It waits for the projections that it reads. It has no limit on time or memory.
+    /// It waits for the projections that it reads, and for those that may emit into `events`. It has no limit on time or memory.
     pub fn sql(
         &self,
         sql: &str,
@@ -112,7 +78,7 @@ impl Store {
         if let Freshness::At(..) = freshness {
             return Err(Error::input("SQL cannot be run as of an earlier position"));
         }
-        let (target, deadline) = (self.log.head()?, freshness.deadline());
+        let (target, wait) = (self.log.head()?, Wait::of(freshness));
         let names = self.projections()?;
         for name in &names {
             // A view is missing once its results are lost, and out of date after a crash in a takeover.
@@ -130,19 +96,22 @@ impl Store {
         let reader = sql::Reader::open(self.results.path(), self.log.path())?;
         let mut as_of = AsOf { position: target, stale: false };
         let views = reader.views(sql)?;
-        for name in names.iter().filter(|name| views.contains(&name.to_ascii_lowercase())) {
-            let reached =
-                self.read_stored(name, freshness == Freshness::Stale, deadline, |_| Ok(()))?.1;
-            if reached.position < as_of.position {
-                as_of = reached;
+        if let Some(wait) = wait {
+            if views.contains("events") {
+                self.wait_for_feeders("", &Selection::default(), wait)?;
             }
+            self.finish_deletes(self.log.moment()?, wait.deadline)?;
+        }
+        for name in names.iter().filter(|name| views.contains(&name.to_ascii_lowercase())) {
+            let AsOf { position, stale } = self.read_stored(name, wait, |_| Ok(()))?.1;
+            as_of = AsOf { position: position.min(as_of.position), stale: stale || as_of.stale };
         }
         Ok(SqlAnswer { columns: reader.run(sql, each)?, as_of })
     }
 
     /// The end of what the projection has printed to standard output and error.
     pub fn logs(&self, name: &str) -> Result<String> {
-        Ok(self.read_results(name, Freshness::Stale, |snapshot| snapshot.output())?.0)
+        Ok(self.read_results(name, Freshness::Stale, |snapshot| snapshot.printed())?.0)
     }
 
     fn read_results<T: Default>(
@@ -151,74 +120,39 @@ impl Store {
         freshness: Freshness,
         read: impl FnMut(&Snapshot<'_>) -> Result<T>,
     ) -> Result<(T, AsOf)> {
-        let deadline = freshness.deadline();
-        let Freshness::At(position, _) = freshness else {
-            return self.read_stored(name, freshness == Freshness::Stale, deadline, read);
-        };
-        let (version, head) = (self.log.live_version(name)?, self.log.head()?);
-        if position > head {
-            return Err(Error::Input(format!("the log goes only as far as position {head}")));
+        match (freshness, Wait::of(freshness)) {
+            (Freshness::At(position, _), Some(wait)) => {
+                Ok((read_at(self, name, position, wait, read)?, AsOf { position, stale: false }))
+            }
+            (_, wait) => self.read_stored(name, wait, read),
         }
-        let mut refold = Refold::start(self, &version)?;
-        refold.advance(position, deadline)?;
-        Ok((refold.read(read)?, AsOf { position, stale: false }))
     }
 
-    /// Reads the serving build, once it has reached the log's present end unless it may be stale.
+    /// Reads the serving build, once it has reached the log's present end if there is time to wait.
     fn read_stored<T: Default>(
         &self,
         name: &str,
-        may_be_stale: bool,
-        deadline: Option<Instant>,
+        wait: Option<Wait>,
         mut read: impl FnMut(&Snapshot<'_>) -> Result<T>,
     ) -> Result<(T, AsOf)> {
-        let first_seen = self.log.target(name)?;
-        let target = first_seen.head;
-        let is_current = |build: &Build| -> Result<bool> {
-            let Target { version, module, skipped, .. } = &first_seen;
-            let is_unchanged =
-                (version.0, module, *skipped) == (build.version, &build.module, build.skipped);
-            Ok(build.position >= target
-                && (is_unchanged || is_build_of(build, &self.log.live_version(name)?)))
-        };
-        let mut has_tried = false;
+        let began = self.log.moment()?;
+        let is_unsettled = wait.is_none() && !self.is_settled(name, began)?;
         loop {
+            let wanted = wait.map(|wait| self.wait_for_results(name, began, wait)).transpose()?;
             let mut position = Position(0);
             let found = self.results.snapshot(name, |snapshot| {
                 let Some(snapshot) = snapshot else { return Ok(None) };
                 position = snapshot.build.position;
-                (may_be_stale || is_current(&snapshot.build)?).then(|| read(&snapshot)).transpose()
+                wanted.is_none_or(|id| id == snapshot.build.id).then(|| read(&snapshot)).transpose()
             })?;
-            if found.is_some() || may_be_stale {
-                return Ok((
-                    found.unwrap_or_default(),
-                    AsOf { position, stale: position < target },
-                ));
+            let Some(wait) = wait.filter(|_| found.is_none()) else {
+                let stale = is_unsettled || position < began.head;
+                return Ok((found.unwrap_or_default(), AsOf { position, stale }));
+            };
+            // Another build has taken its place.
+            if self.settled.lock().remove(name).is_none() && has_passed(wait.deadline) {
+                return Err(Error::Behind { name: name.into(), position, target: began.head });
             }
-            if has_tried && deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return Err(Error::Behind { name: name.into(), position, target });
-            }
-            has_tried = true;
-            if !self.help_catch_up(name, target, deadline)? {
-                std::thread::sleep(POLL);
-            }
-        }
-    }
-
-    /// Folds the serving build, or returns false if somebody else is at it.
-    fn help_catch_up(
-        &self,
-        name: &str,
-        target: Position,
-        deadline: Option<Instant>,
-    ) -> Result<bool> {
-        let Some(_folding) = Lock::if_free(&self.fold_lock(name))? else { return Ok(false) };
-        let (version, mut build) = self.serving_build(name)?;
-        match self.fold(&self.results, &version, &mut build, self.log.head()?, deadline)? {
-            End::Fault(fault) if build.position < target => {
-                Err(Error::Faulted { name: name.into(), fault: fault.into() })
-            }
-            _ => Ok(true),
         }
     }
 }

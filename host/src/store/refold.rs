@@ -1,11 +1,14 @@
 //! Folds on the side, into results that are thrown away: for the past, and to check the present.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::time::Instant;
 
 use serde::Serialize;
 
 use super::Store;
+use super::advance::{Folder, Purpose, Sources};
+use super::waits::Wait;
 use crate::files::Lock;
 use crate::fold::End;
 use crate::log::Version;
@@ -28,6 +31,8 @@ pub struct Verified {
     pub different: u64,
     /// The first few of them.
     pub differences: Vec<Difference>,
+    /// The first few of its link streams that came out otherwise.
+    pub different_links: Vec<String>,
 }
 
 /// A key that a refold gave another state.
@@ -43,35 +48,82 @@ pub struct Difference {
 }
 
 /// A build in a temporary database of its own.
-pub(super) struct Refold<'a> {
-    store: &'a Store,
-    version: &'a Version,
-    results: Results,
+struct Refold<'a> {
+    folder: Folder<'a>,
+    results: &'a Results,
     build: Build,
 }
 
 impl<'a> Refold<'a> {
-    pub fn start(store: &'a Store, version: &'a Version) -> Result<Self> {
-        let results = Results::temporary()?;
-        let mut build = super::catch_up::start_build(&results, version)?;
-        results.serve(&mut build)?;
-        Ok(Self { store, version, results, build })
+    fn start(
+        store: &'a Store,
+        results: &'a Results,
+        version: &'a Version,
+        deadline: Option<Instant>,
+    ) -> Result<Self> {
+        let folder = Folder::new(store, results, version, Purpose::Look, deadline)?;
+        Ok(Self { build: folder.start()?, folder, results })
     }
 
-    pub fn advance(&mut self, target: Position, deadline: Option<Instant>) -> Result<()> {
-        let name = self.version.name.clone();
-        match self.store.fold(&self.results, self.version, &mut self.build, target, deadline)? {
-            End::Done => Ok(()),
-            End::OutOfTime => {
-                Err(Error::RefoldBehind { name, position: self.build.position, target })
-            }
+    fn advance(&mut self, sources: Sources, target: Position) -> Result<()> {
+        let advanced = self.folder.advance_or_restart(
+            &mut self.build,
+            || Ok(sources.clone()),
+            Some(target),
+        )?;
+        let (name, position) = (self.build.name.clone(), self.build.position);
+        match advanced.end {
             End::Fault(fault) => Err(Error::RefoldFaulted { name, target, fault: fault.into() }),
+            _ if position < target => Err(Error::RefoldBehind { name, position, target }),
+            _ if self.build.serving => Ok(()),
+            _ => self.results.serve(&mut self.build),
         }
     }
+}
 
-    pub fn read<T>(&self, read: impl FnOnce(&Snapshot<'_>) -> Result<T>) -> Result<T> {
-        served(&self.results, &self.version.name, read)
+/// Reads the results as of an earlier position.
+pub(super) fn read_at<T>(
+    store: &Store,
+    name: &str,
+    position: Position,
+    wait: Wait,
+    read: impl FnOnce(&Snapshot<'_>) -> Result<T>,
+) -> Result<T> {
+    let head = store.log.head()?;
+    store.log.live_version(name)?;
+    if position > head {
+        return Err(Error::Input(format!("the log goes only as far as position {head}")));
     }
+    served(&fold_at(store, name, position, wait)?, name, read)
+}
+
+/// Links up to a position never change by themselves, so the stored ones do. Results are folded again.
+fn fold_at(store: &Store, name: &str, position: Position, wait: Wait) -> Result<Results> {
+    let (version, results) = (store.log.live_version(name)?, Results::temporary()?);
+    let mut asides = Vec::new();
+    let mut refold = Refold::start(store, &results, &version, wait.deadline)?;
+    let from = refold.folder.definition.from.clone();
+    if refold.folder.reads_results() {
+        for source in &from.results {
+            asides.push(fold_at(store, source, position, wait)?);
+        }
+        let sources = asides.iter().zip(&from.results);
+        let sources = sources.filter_map(|(aside, name)| aside.source(name).transpose());
+        refold.advance(sources.collect::<Result<_>>()?, position)?;
+    } else {
+        // A feeder may have stopped only after that position.
+        let waited = match from.names_sources() {
+            true => store.wait_for_feeders(name, &from, wait),
+            false => Ok(()),
+        };
+        let sources = refold.folder.stored_sources()?;
+        if sources.iter().any(|source| source.build.position < position) {
+            waited?;
+        }
+        refold.advance(sources, position)?;
+    }
+    drop(refold);
+    Ok(results)
 }
 
 fn served<T>(
@@ -90,20 +142,51 @@ impl Store {
     /// A faulted projection is compared as far as it has got.
     pub fn verify(&self, name: &str) -> Result<Verified> {
         let (_building, version) = self.lock_existing(name)?;
-        let mut refold = Refold::start(self, &version)?;
-        refold.advance(self.catch_up_serving(name)?.position, None)?;
-        // Readers may have moved the stored results on meanwhile.
+        self.settle_if_possible(name)?;
+        let aside = Results::temporary()?;
+        let mut refold = Refold::start(self, &aside, &version, None)?;
+        if !refold.folder.reads_results() {
+            // The long part needs no lock.
+            let position = self.results.serving(name)?.map(|build| build.position);
+            refold.advance(refold.folder.stored_sources()?, position.unwrap_or_default())?;
+        }
         let _folding = Lock::wait(&self.fold_lock(name))?;
-        let position = self.serving_build(name)?.1.position;
-        refold.advance(position, None)?;
-        served(&self.results, name, |stored| refold.read(|refolded| compare(stored, refolded)))
+        let follower = self.follower(&version, None)?;
+        // Both folds must see their sources at the same moment.
+        let (sources, stored) = loop {
+            let mut stored = self.advance_serving(name, None, None)?.1;
+            let (sources, upto) = (follower.stored_sources()?, Some(stored.position));
+            if stored.origins()? == follower.origins(&sources)
+                && follower.advance(&mut stored, || Ok(sources.clone()), upto)?.is_some()
+            {
+                break (sources, stored);
+            }
+        };
+        if let Some(fault) = stored.fault().filter(|_| follower.reads_results()) {
+            // The results that its states were folded from are gone.
+            return Err(Error::Faulted { name: name.into(), fault: fault.clone().into() });
+        }
+        refold.advance(sources, stored.position)?;
+        served(&self.results, name, |stored| {
+            served(&aside, name, |refolded| compare(stored, refolded))
+        })
     }
 }
 
 fn compare(stored: &Snapshot<'_>, refolded: &Snapshot<'_>) -> Result<Verified> {
     let Build { name, position, .. } = stored.build.clone();
-    let mut verified =
-        Verified { name, position, keys: stored.keys()?, different: 0, differences: Vec::new() };
+    let mut verified = Verified {
+        name,
+        position,
+        keys: stored.keys()?,
+        different: 0,
+        differences: Vec::new(),
+        different_links: Vec::new(),
+    };
+    let mut streams = BTreeSet::new();
+    stored.links().unlike(refolded.links(), &mut streams)?;
+    refolded.links().unlike(stored.links(), &mut streams)?;
+    verified.different_links = streams.into_iter().take(DIFFERENCES_SHOWN).collect();
     let mut note = |key, stored, refolded| {
         verified.different += 1;
         if verified.differences.len() < DIFFERENCES_SHOWN {

@@ -5,7 +5,7 @@
 #[path = "../../script.rs"]
 mod script;
 
-use exports::foldhost::projection::projector::{Event, Guest, Output, Step};
+use exports::foldhost::projection::projector::{Event, Guest, NewEvent, Output, Step};
 use script::{Order, SET, State};
 
 wit_bindgen::generate!({ path: "../../../wit/projection.wit" });
@@ -24,7 +24,7 @@ impl Guest for Raw {
     }
 
     fn keys(event: Event) -> Result<Vec<String>, String> {
-        order(&event)?.keys()
+        order(&event)?.keys(event.via.as_ref().map(|via| via.stream.as_str()))
     }
 
     fn fold(key: String, state: Option<String>, event: Event) -> Result<Step, String> {
@@ -41,11 +41,19 @@ impl Guest for Raw {
         let mut state: State =
             state.map(|json| serde_json::from_str(&json).expect("a state")).unwrap_or_default();
         state.fold(&key, event.position, &event.type_, &order)?;
-        let mut outputs = Vec::new();
+        let via = event.via.as_ref().map(|via| (via.stream.as_str(), via.revision));
+        state.see(&event.stream, event.revision, via);
+        let [links, emits] = order.outputs(via.is_some());
+        let emit = |stream, data: String| {
+            Output::Emit(NewEvent { stream, type_: "Emitted".into(), data, metadata: None })
+        };
+        let data = format!("{:#}", state.emitted(&key, event.position));
+        let mut outputs: Vec<_> = links.into_iter().map(Output::LinkTo).collect();
+        outputs.extend(emits.into_iter().map(|stream| emit(stream, data.clone())));
         match order.action_for(&key) {
             "remove" => return Ok(Step { state: None, outputs }),
             "not-json" => return Ok(Step { state: Some("{oops".into()), outputs }),
-            "link" => outputs.push(Output::LinkTo("elsewhere".into())),
+            "emit-no-json" => outputs.push(emit("out".into(), "{oops".into())),
             "echo" => {
                 let Event { stream, revision, time, id, metadata, via, .. } = event;
                 state.note = format!(

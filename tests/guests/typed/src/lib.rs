@@ -20,11 +20,17 @@ impl Projection for State {
         let from = Definition::<Order>::new()
             .streams(names("streams"))
             .categories(names("categories"))
-            .types(names("types"));
+            .types(names("types"))
+            .results(names("results"));
+        let from = if wanted["outputs"] == true { from.with_outputs() } else { from };
         let keyed = match wanted["key"].as_str() {
             Some("single") => from.single_key(),
             Some("computed") => from.key_by(|event, keys| {
-                event.data.keys()?.iter().for_each(|key| keys.add(key));
+                event
+                    .data
+                    .keys(event.via.map(|via| via.stream))?
+                    .iter()
+                    .for_each(|key| keys.add(key));
                 Ok(())
             }),
             _ => from,
@@ -35,6 +41,12 @@ impl Projection for State {
     fn fold(&mut self, event: &Event<Order>, context: &mut Context) -> Result {
         let key = context.key();
         self.fold(key, event.position, event.kind, &event.data)?;
+        self.see(event.stream, event.revision, event.via.map(|via| (via.stream, via.revision)));
+        let [links, emits] = event.data.outputs(event.via.is_some());
+        links.into_iter().for_each(|stream| context.link(stream));
+        for stream in emits {
+            context.emit(stream, "Emitted", self.emitted(key, event.position))?;
+        }
         match event.data.action_for(key) {
             "remove" => context.remove(),
             "echo" => {

@@ -1,0 +1,267 @@
+//! Reads events for people and programs, holding no transaction on the log between two of them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use foldhost_wire as wire;
+
+use super::{Inputs, Linking};
+use crate::database::Lease;
+use crate::log::{self, Candidates, Cursor, Early, Log, parse_line, stream_index};
+use crate::model::link::{self, SHORT_LINK, is_link};
+use crate::model::names::category;
+use crate::model::{Chunk, Error, Event, Freshness, Position, Result, Selection};
+use crate::results::Source;
+
+/// How many positions a read of the log fetches at once.
+const STEP: u64 = 128;
+
+/// Which events to read. The default is the whole log, oldest first.
+#[derive(Clone, Debug, Default)]
+pub struct Read {
+    /// Only this stream.
+    pub stream: Option<String>,
+    /// Only streams of this category.
+    pub category: Option<String>,
+    /// Only events of this type.
+    pub kind: Option<String>,
+    /// Where to start, inclusive: a revision if a stream is named, otherwise a position.
+    pub from: Option<u64>,
+    /// Newest first.
+    pub backwards: bool,
+    /// Give links as they are, and not the events that they lead to.
+    pub raw: bool,
+    /// Only what has arrived since an earlier read's [`Events::head`], in order of arrival. That includes
+    /// links that were waiting for their target then.
+    pub after: Option<Position>,
+    /// Whether to wait for the projections that may emit or link into what is read.
+    pub freshness: Freshness,
+}
+
+impl Read {
+    pub(crate) fn selection(&self) -> Result<Selection> {
+        let mut selection = Selection {
+            categories: self.category.iter().cloned().collect(),
+            types: self.kind.iter().cloned().collect(),
+            ..Selection::default()
+        };
+        selection.check()?;
+        if let Some(stream) = &self.stream {
+            selection.categories.clear();
+            selection.streams.insert(stream.clone());
+        }
+        Ok(selection)
+    }
+}
+
+/// The events of a [`Read`], as far as the log went when it began.
+pub struct Events<'a> {
+    inputs: Inputs<'a>,
+    walk: Walk<'a>,
+    /// The next revision or position to fetch.
+    next: Option<u64>,
+    /// Events that have been fetched, each with its revision or position.
+    fetched: VecDeque<(u64, Event)>,
+    resume_from: u64,
+    backwards: bool,
+}
+
+enum Walk<'a> {
+    Stream(Box<StreamWalk<'a>>),
+    Log { candidates: Candidates, first_revision: u64 },
+}
+
+struct StreamWalk<'a> {
+    name: String,
+    connection: Lease<'a>,
+    chunk: Chunk,
+    /// The stream holds a projection's links, so the chunk holds their targets.
+    is_derived: bool,
+    cursors: [Cursor; 2],
+}
+
+impl<'a> Events<'a> {
+    /// `sources` are the projections that link into the selection.
+    pub(crate) fn new(log: &'a Log, read: &Read, sources: Arc<[Source]>) -> Result<Self> {
+        let head =
+            sources.iter().fold(log.head()?, |head, source| head.min(source.build.position)).0;
+        let linking = match read.after {
+            _ if read.raw => Linking::Raw,
+            Some(_) => Linking::Followed(Early::AtItsTarget),
+            None => Linking::Followed(Early::InItsPlace),
+        };
+        let inputs = Inputs::new(log, None, read.selection()?, linking, sources, head)?;
+        let mut from = read.from.unwrap_or(if read.backwards { u64::MAX } else { 0 });
+        let walk = match (&read.stream, read.after) {
+            (_, Some(_)) if read.backwards => {
+                return Err(Error::input("a read cannot both follow and go backwards"));
+            }
+            (Some(name), None) => {
+                let (connection, is_derived) = (log.connection()?, inputs.linker(name)?.is_some());
+                if !is_derived && !stream_index::has_events(&connection, name)? {
+                    return Err(Error::NotFound(format!("there is no stream {name:?}")));
+                }
+                let (name, chunk, cursors) = (name.clone(), Chunk::default(), Default::default());
+                Walk::Stream(StreamWalk { name, connection, chunk, is_derived, cursors }.into())
+            }
+            (stream, after) => {
+                let first_revision = if stream.is_some() { std::mem::take(&mut from) } else { 0 };
+                from = from.max(after.map_or(0, |after| after.0.saturating_add(1)));
+                let candidates = inputs.candidates(if read.backwards { 1 } else { from.max(1) })?;
+                Walk::Log { candidates, first_revision }
+            }
+        };
+        let can_match = (read.stream.as_deref().zip(read.category.as_deref()))
+            .is_none_or(|(stream, wanted)| category(stream) == wanted);
+        Ok(Self {
+            inputs,
+            walk,
+            next: can_match.then_some(from),
+            fetched: VecDeque::new(),
+            resume_from: from,
+            backwards: read.backwards,
+        })
+    }
+
+    /// How far the log went when the read began.
+    pub fn head(&self) -> Position {
+        Position(self.inputs.head)
+    }
+
+    /// The [`Read::from`] with which a later forward read carries on, with no gap or repeat.
+    ///
+    /// A link that is still waiting for its target is passed over; [`Read::after`] finds those. A
+    /// projection's links share their input's position, so a read of their category that stops among
+    /// those of one position gives all of them again.
+    pub fn resume_from(&self) -> u64 {
+        match (self.fetched.front(), &self.walk, self.next) {
+            (Some((place, _)), ..) => *place,
+            (None, Walk::Log { .. }, None) => self.resume_from.max(self.inputs.head + 1),
+            _ => self.resume_from,
+        }
+    }
+
+    /// Fetches from `next` on, and returns the last revision or position that it has looked at.
+    fn fetch(&mut self, next: u64) -> Result<Option<u64>> {
+        let (inputs, backwards) = (&self.inputs, self.backwards);
+        let (candidates, first_revision) = match &mut self.walk {
+            Walk::Log { candidates, first_revision } => (&*candidates, *first_revision),
+            Walk::Stream(walk) => {
+                let Some((revision, position)) = walk.seek(inputs, next, backwards)? else {
+                    return Ok(None);
+                };
+                if position > inputs.head {
+                    return Ok(backwards.then_some(revision));
+                }
+                self.fetched
+                    .extend(walk.event(inputs, revision, position)?.map(|it| (revision, it)));
+                return Ok(Some(revision));
+            }
+        };
+        let marks = match backwards {
+            true => candidates.up_to(next).map(|last| last.saturating_sub(STEP - 1).max(1)..=last),
+            false => candidates.onward(next).map(|stretch| *stretch.start()..=inputs.head),
+        };
+        let Some((first, last)) = marks.map(std::ops::RangeInclusive::into_inner) else {
+            return Ok(None);
+        };
+        let mut reached = first - 1;
+        while reached < first || (backwards && reached < last) {
+            let (stretch, mut found) =
+                (inputs.fetch(candidates, reached + 1..=last, STEP)?, Vec::new());
+            inputs.open(&stretch, |mark, event| found.push((mark, event)))?;
+            for (mark, event) in found {
+                let revision =
+                    if event.via_stream.is_empty() { event.revision } else { event.via_revision };
+                if revision >= first_revision {
+                    self.fetched.extend(shown(inputs, &event)?.map(|event| (mark, event)));
+                }
+            }
+            reached = *stretch.marks.end();
+        }
+        if backwards {
+            self.fetched.make_contiguous().reverse();
+        }
+        Ok(Some(if backwards { first } else { reached }))
+    }
+
+    fn advance(&mut self) -> Result<Option<Event>> {
+        while self.fetched.is_empty()
+            && let Some(next) = self.next.take()
+            && let Some(place) = self.fetch(next)?
+        {
+            self.next = if self.backwards { place.checked_sub(1) } else { place.checked_add(1) };
+            self.resume_from = place + 1;
+        }
+        Ok(self.fetched.pop_front().map(|(_, event)| event))
+    }
+}
+
+/// The event as the reader wants it. A projection's link is stored as no event, so a raw one is made up.
+fn shown(inputs: &Inputs<'_>, event: &wire::Event<'_>) -> Result<Option<Event>> {
+    let mut event = log::owned(event)?;
+    if inputs.linking == Linking::Raw
+        && let Some(link) = event.link.take()
+    {
+        let data = link::short_data(&event.stream, event.revision).into();
+        let (stream, revision, kind) = (link.stream, link.revision, SHORT_LINK.into());
+        event = Event { stream, revision, kind, data, id: None, metadata: None, ..event };
+    }
+    Ok(inputs.selection.has_type(&event.kind).then_some(event))
+}
+
+impl StreamWalk<'_> {
+    /// The nearest revision from `next` on, with its position.
+    fn seek(
+        &mut self,
+        inputs: &Inputs<'_>,
+        next: u64,
+        backwards: bool,
+    ) -> Result<Option<(u64, u64)>> {
+        if !(self.chunk.first_revision..self.chunk.next_revision()).contains(&next) {
+            let found = match inputs.linker(&self.name)? {
+                Some(source) => source.links(|links| links.up_to(&self.name, next))?,
+                None if backwards => stream_index::up_to(&self.connection, &self.name, next)?,
+                None => stream_index::onward(&self.connection, &self.name, next)?,
+            };
+            self.chunk =
+                found.filter(|it| backwards || next < it.next_revision()).unwrap_or_default();
+        }
+        let Chunk { first_revision, positions } = &self.chunk;
+        let Some(last) = positions.len().checked_sub(1) else { return Ok(None) };
+        let index = next.saturating_sub(*first_revision).min(last as u64);
+        Ok(Some((first_revision + index, positions[index as usize])))
+    }
+
+    fn event(
+        &mut self,
+        inputs: &Inputs<'_>,
+        revision: u64,
+        position: u64,
+    ) -> Result<Option<Event>> {
+        let [own, targets] = &mut self.cursors;
+        let through =
+            |event| wire::Event { via_stream: &self.name, via_revision: revision, ..event };
+        let event = match parse_line(position, own.line(&self.connection, position)?)? {
+            Some(event) if self.is_derived => Some(through(event)),
+            Some(event) if is_link(event.kind) && inputs.linking != Linking::Raw => {
+                match log::target_of(&self.connection, position, inputs.head)? {
+                    Some(target) => {
+                        parse_line(target, targets.line(&self.connection, target)?)?.map(through)
+                    }
+                    None => None,
+                }
+            }
+            event => event,
+        };
+        event.map_or(Ok(None), |event| shown(inputs, &event))
+    }
+}
+
+impl Iterator for Events<'_> {
+    type Item = Result<Event>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.advance().transpose()
+    }
+}

@@ -1,0 +1,33 @@
+//! A serving build, held at one commit for as long as something reads its links or results.
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+
+use super::links::Links;
+use super::{Build, Results};
+use crate::database::Held;
+use crate::model::Result;
+
+/// The results file's WAL cannot shrink until this is dropped.
+pub(crate) struct Source {
+    connection: Mutex<Held>,
+    pub build: Build,
+}
+
+impl Results {
+    pub fn source(&self, name: &str) -> Result<Option<Source>> {
+        let connection = self.database.connection()?.hold()?;
+        let build = Build::serving(&connection, name)?;
+        Ok(build.map(|build| Source { connection: Mutex::new(connection), build }))
+    }
+}
+
+impl Source {
+    pub fn links<T>(&self, read: impl FnOnce(Links<'_>) -> Result<T>) -> Result<T> {
+        self.read(|connection| read(Links { connection, build: self.build.id }))
+    }
+
+    pub(super) fn read<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        read(&self.connection.lock())
+    }
+}

@@ -1,0 +1,321 @@
+//! Brings one build up to date: repairs it for deletes and for changed sources, then folds what is new.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Instant;
+
+use foldhash::HashSet;
+
+use super::Store;
+use crate::fold::{self, Cure, End, Job, Outlet, Run};
+use crate::inputs::{Inputs, Linking};
+use crate::log::{Early, Version};
+use crate::model::{Definition, Keying, Position, Result, Selection};
+use crate::results::{Build, Halt, Origin, Results, Source};
+
+pub(super) type Sources = Arc<[Source]>;
+
+/// What a fold may do to the log.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// Claim streams, and emit for new input.
+    Follow,
+    /// Claim streams.
+    Patch,
+    /// Nothing, since its results are thrown away.
+    Look,
+}
+
+/// Folds builds of one version.
+pub(super) struct Folder<'a> {
+    store: &'a Store,
+    results: &'a Results,
+    version: &'a Version,
+    pub definition: Definition,
+    purpose: Purpose,
+    deadline: Option<Instant>,
+}
+
+/// How a fold ended.
+pub(super) struct Advanced {
+    pub end: End,
+    /// It ran the guest.
+    pub has_folded: bool,
+}
+
+impl Advanced {
+    fn idle(end: End) -> Self {
+        Self { end, has_folded: false }
+    }
+}
+
+impl Store {
+    /// The serving builds of those projections that have one.
+    pub(super) fn sources<'n>(
+        &self,
+        names: impl IntoIterator<Item = &'n String>,
+    ) -> Result<Sources> {
+        names.into_iter().filter_map(|name| self.results.source(name).transpose()).collect()
+    }
+}
+
+impl<'a> Folder<'a> {
+    pub fn new(
+        store: &'a Store,
+        results: &'a Results,
+        version: &'a Version,
+        purpose: Purpose,
+        deadline: Option<Instant>,
+    ) -> Result<Self> {
+        let definition = Definition::parse(&version.definition)?;
+        Ok(Self { store, results, version, definition, purpose, deadline })
+    }
+
+    pub fn start(&self) -> Result<Build> {
+        let (Version { name, id, module, .. }, now) = (self.version, self.store.log.moment()?);
+        self.results.start(name, id.0, module, &self.definition.fields(), now.deletions)
+    }
+
+    pub fn reads_results(&self) -> bool {
+        !self.definition.from.results.is_empty()
+    }
+
+    /// The serving builds whose results or links the version reads, as they are now.
+    pub fn stored_sources(&self) -> Result<Sources> {
+        let from = &self.definition.from;
+        match self.reads_results() {
+            true => self.store.sources(&from.results),
+            false => self.store.sources(&self.store.log.linkers_for(&self.version.name, from)?),
+        }
+    }
+
+    /// As [`Self::advance`], for a build that nobody reads yet. An outdated one is started anew.
+    pub fn advance_or_restart(
+        &self,
+        build: &mut Build,
+        sources: impl Fn() -> Result<Sources>,
+        upto: Option<Position>,
+    ) -> Result<Advanced> {
+        loop {
+            if let Some(advanced) = self.advance(build, &sources, upto)? {
+                return Ok(advanced);
+            }
+            self.results.drop_build(build)?;
+            *build = self.start()?;
+        }
+    }
+
+    /// Folds to `upto` or the log's end, but not past any source. None if the build is beyond repair.
+    ///
+    /// A build over results goes as far as its sources, whatever `upto` is.
+    pub fn advance(
+        &self,
+        build: &mut Build,
+        sources: impl Fn() -> Result<Sources>,
+        upto: Option<Position>,
+    ) -> Result<Option<Advanced>> {
+        if self.reads_results() {
+            return self.advance_over_results(build, sources);
+        }
+        let (now, sources) = (self.store.log.moment()?, sources()?);
+        if !self.fits_links(build, &sources)? {
+            return Ok(None);
+        }
+        if build.deletions < now.deletions {
+            match self.repair(build, &sources, now.deletions)? {
+                Some(End::Done) => {}
+                Some(End::OutOfTime) => return Ok(Some(Advanced::idle(End::OutOfTime))),
+                Some(End::Fault(_)) | None => return Ok(None),
+            }
+        }
+        let head = upto.map_or(now.head, |upto| upto.min(now.head));
+        let head = sources.iter().fold(head, |head, source| head.min(source.build.position));
+        self.fold(build, self.definition.from.clone(), sources, head).map(Some)
+    }
+
+    pub fn origins(&self, sources: &Sources) -> Vec<Origin> {
+        sources.iter().map(|source| source.build.as_origin(self.reads_results())).collect()
+    }
+
+    /// Whether the links that the build has read are still all that its sources have up to there.
+    fn fits_links(&self, build: &mut Build, sources: &Sources) -> Result<bool> {
+        let (before, origins) = (build.origins()?, self.origins(sources));
+        if before == origins {
+            return Ok(true);
+        }
+        if before.iter().any(|origin| !origins.contains(origin)) {
+            return Ok(false);
+        }
+        for (source, origin) in sources.iter().zip(&origins) {
+            let read = 1..=build.position.0;
+            if !before.contains(origin)
+                && !build.is_blank()
+                && (source.build.position < build.position
+                    || source.links(|links| links.has_any(&self.definition.from, &read))?)
+            {
+                return Ok(false);
+            }
+        }
+        self.results.set_origins(build, &origins)?;
+        Ok(true)
+    }
+
+    /// Refolds the keys that have lost events. None if it cannot be told which those are.
+    fn repair(&self, build: &mut Build, sources: &Sources, deletions: u64) -> Result<Option<End>> {
+        let from = &self.definition.from;
+        let (mut streams, mut first, mut has_seen) = (HashSet::default(), u64::MAX, false);
+        self.store.log.deletions(build.deletions, deletions, |lost| {
+            if from.has_stream(&lost.stream)
+                && lost.kind.map_or(from.names_sources(), |kind| from.has_type(&kind))
+            {
+                has_seen = true;
+                if lost.position <= build.position.0 {
+                    first = first.min(lost.position);
+                    streams.insert(lost.stream);
+                }
+            }
+        })?;
+        if streams.is_empty() {
+            return self.results.note_repair(build, deletions, has_seen).map(|()| Some(End::Done));
+        }
+        if self.definition.key != Keying::Stream {
+            return Ok(None);
+        }
+        let aside = Results::temporary()?;
+        let purpose = if self.purpose == Purpose::Look { Purpose::Look } else { Purpose::Patch };
+        let folder = Folder::new(self.store, &aside, self.version, purpose, self.deadline)?;
+        let mut patch = aside.start(
+            &build.name,
+            build.version,
+            &build.module,
+            &Default::default(),
+            deletions,
+        )?;
+        let touched = Selection {
+            streams: streams.clone(),
+            types: from.types.clone(),
+            ..Selection::default()
+        };
+        let end = folder.fold(&mut patch, touched, sources.clone(), build.position)?.end;
+        if matches!(end, End::Done) {
+            self.results.graft(build, (&aside, &patch), &streams, first)?;
+        }
+        Ok(Some(end))
+    }
+
+    fn advance_over_results(
+        &self,
+        build: &mut Build,
+        open: impl Fn() -> Result<Sources>,
+    ) -> Result<Option<Advanced>> {
+        let now = self.store.log.moment()?;
+        let repaired = |sources: &Sources| {
+            sources.iter().map(|source| source.build.deletions).min().unwrap_or(now.deletions)
+        };
+        let mut sources = open()?;
+        while build.origins()? != self.origins(&sources) {
+            if !build.is_blank() {
+                return Ok(None);
+            }
+            self.results.subscribe(build, &self.origins(&sources), repaired(&sources))?;
+            // Only changes after the subscription are noted, so an earlier view would miss some.
+            sources = open()?;
+        }
+        let deletions = repaired(&sources);
+        let is_repair = build.deletions < deletions;
+        // Results that cannot be brought up to date must not stay, if deleted events are in them.
+        if is_repair && build.is_blank() {
+            return Ok(None);
+        }
+        let is_orphan = sources.len() < self.definition.from.results.len();
+        let head = sources.iter().map(|source| source.build.position).min().filter(|_| !is_orphan);
+        let advanced = self.fold(build, Selection::default(), sources, head.unwrap_or_default())?;
+        match advanced.end {
+            End::Fault(_) if is_repair => return Ok(None),
+            End::Done if is_repair => self.results.note_repair(build, deletions, true)?,
+            _ => {}
+        }
+        Ok(Some(advanced))
+    }
+
+    /// Folds the selection to `head`, to a fault or to the deadline.
+    fn fold(
+        &self,
+        build: &mut Build,
+        selection: Selection,
+        sources: Sources,
+        head: Position,
+    ) -> Result<Advanced> {
+        let Self { store, results, version, definition, .. } = self;
+        let linking = match definition.from.names_sources() {
+            true => Linking::Followed(Early::AtItsTarget),
+            false => Linking::Ignored,
+        };
+        let inputs =
+            Inputs::new(&store.log, Some(&version.name), selection, linking, sources, head.0)?;
+        let (from, skips, limits) = (build.position.0, &version.skips, store.log.limits()?);
+        let limit_values: Vec<_> = limits.iter().map(|(_, value)| value).collect();
+        let epoch = store.log.moment()?.epoch;
+        let has_input_after = |position: Position| match self.reads_results() {
+            true => Ok(position != head),
+            false => inputs.candidates(position.0 + 1).map(|candidates| !candidates.is_empty()),
+        };
+        let standing = build.halt.clone().filter(|halt| !skips.contains(&halt.fault.position.0));
+        if let Some(halt) = &standing
+            && halt.limits == limit_values
+            && halt.epoch.is_none_or(|then| then == epoch)
+            && !(halt.is_curable && has_input_after(halt.head)?)
+        {
+            return Ok(Advanced::idle(End::Fault(halt.fault.clone())));
+        }
+
+        let candidates =
+            (!self.reads_results()).then(|| inputs.candidates(from + 1)).transpose()?;
+        let has_work = match &candidates {
+            Some(candidates) => !candidates.is_empty(),
+            None => head.0 > 0 && (build.is_blank() || results.has_changes(build)?),
+        };
+        let Run { end, cure, .. } = if has_work {
+            let threads = store.threads.or_else(|| std::thread::available_parallelism().ok());
+            let program =
+                store.cache.program(&version.module, || store.log.module(&version.module))?;
+            let is_following = self.purpose == Purpose::Follow && definition.may_write();
+            let outlet = Outlet {
+                version: (self.purpose != Purpose::Look).then_some(*version),
+                handled: is_following.then(|| store.log.handled(&version.name)).transpose()?,
+            };
+            let job = Job {
+                inputs: &inputs,
+                outlet: &outlet,
+                program: &program,
+                definition,
+                skips,
+                limits: &limits,
+                threads: threads.map_or(1, NonZeroUsize::get),
+                deadline: self.deadline,
+                progress: &|position| (store.progress)(position - from, head.0 - from),
+            };
+            fold::catch_up(&job, results, build, candidates.as_ref(), head.0)?
+        } else {
+            if from < head.0 {
+                results.draft(build, skips)?.publish(&[], head.0)?;
+            }
+            Run { reached: head.0, end: End::Done, cure: Cure::default() }
+        };
+        let halt = match &end {
+            End::Done => None,
+            End::Fault(fault) => Some(Halt {
+                fault: fault.clone(),
+                head,
+                limits: limit_values,
+                is_curable: cure.by_input,
+                epoch: cure.by_change.then(|| store.log.moment()).transpose()?.map(|now| now.epoch),
+            }),
+            // A fault that was being tried again stands until the fold has got past it.
+            End::OutOfTime => standing
+                .filter(|halt| build.position.0 == from || build.position < halt.fault.position),
+        };
+        results.set_halt(build, halt)?;
+        Ok(Advanced { end, has_folded: has_work })
+    }
+}

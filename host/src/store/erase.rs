@@ -1,0 +1,66 @@
+//! Finishes deletes: repairs every projection, and then clears the files of what is left over.
+
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use super::Store;
+use crate::files::Lock;
+use crate::log::{Moment, Node, Tie};
+use crate::model::{ErrorKind, Position, Result};
+
+impl Store {
+    /// True once nothing that was deleted by `began` is in any file.
+    ///
+    /// Every waited read does this for the whole tenant, or a projection that nobody reads would keep
+    /// deleted content for ever. What is in its way fails no read: the next one tries again.
+    pub(super) fn finish_deletes(&self, began: Moment, deadline: Option<Instant>) -> Result<bool> {
+        let deletions = began.deletions;
+        if self.erased.load(Ordering::Relaxed) >= deletions {
+            return Ok(true);
+        }
+        if self.results.erasure()?.erased < deletions {
+            if !self.repair_all(Moment { head: Position(0), ..began }, deadline)? {
+                return Ok(false);
+            }
+            let _erasing = Lock::wait(&self.folder.join("locks/erase"))?;
+            if self.results.erasure()?.vacuumed < deletions {
+                self.results.vacuum(deletions)?;
+            }
+            if !(self.log.empty_wal()? && self.results.finish_erasure(deletions)?) {
+                return Ok(false);
+            }
+        }
+        self.erased.fetch_max(deletions, Ordering::Relaxed);
+        Ok(true)
+    }
+
+    /// True if no build is left that has deleted events in it.
+    fn repair_all(&self, goal: Moment, deadline: Option<Instant>) -> Result<bool> {
+        let (wiring, mut is_done) = (self.log.wiring()?, true);
+        for node in wiring.nodes() {
+            for node in wiring.in_order([&node.version.name], Tie::Links).unwrap_or(vec![node]) {
+                is_done &= self.repair(node, goal, deadline)?;
+            }
+        }
+        Ok(is_done)
+    }
+
+    fn repair(&self, node: &Node, goal: Moment, deadline: Option<Instant>) -> Result<bool> {
+        let name = &node.version.name;
+        // What is new is left for those who want it. A fault is met again, so that its status stays.
+        let serving = self.results.serving(name)?;
+        let upto = serving.map(|build| build.halt.map_or(build.position, |halt| halt.head));
+        match self.catch_up(node, goal, Some(upto.unwrap_or_default()), deadline) {
+            Err(error) if error.kind() == ErrorKind::Storage => return Err(error),
+            _ => {}
+        }
+        if self.results.builds(name)?.iter().any(|build| !build.serving) {
+            // If nobody is at work on it, a crash has left it behind.
+            let locks =
+                (Lock::if_free(&self.build_lock(name))?, Lock::if_free(&self.fold_lock(name))?);
+            let (Some(_building), Some(_folding)) = locks else { return Ok(false) };
+            self.results.drop_unserved(name)?;
+        }
+        Ok(self.current_build(node, goal)?.is_ok())
+    }
+}

@@ -1,0 +1,92 @@
+//! The build that serves a projection, and the events that it emits. Callers hold its fold lock.
+
+use std::time::Instant;
+
+use super::Store;
+use super::advance::{Folder, Purpose};
+use crate::fold::End;
+use crate::log::{Handled, Version};
+use crate::model::{Position, Result};
+use crate::results::Build;
+
+/// Whether the build was folded by this version, leaving out just the events that it skips.
+pub(super) fn is_build_of(build: &Build, version: &Version) -> bool {
+    build.version == version.id.0
+        && build.module == version.module
+        && build.skipped == version.skips.range(..=build.position.0).count()
+}
+
+impl Store {
+    pub(super) fn follower<'a>(
+        &'a self,
+        version: &'a Version,
+        deadline: Option<Instant>,
+    ) -> Result<Folder<'a>> {
+        Folder::new(self, &self.results, version, Purpose::Follow, deadline)
+    }
+
+    /// The live version and the build that serves it.
+    ///
+    /// The log decides. If the results file disagrees, after a crash, it is put right here.
+    pub(super) fn serving_build(&self, name: &str) -> Result<(Version, Build)> {
+        let version = self.log.live_version(name)?;
+        let builds = self.results.builds(name)?.into_iter();
+        let found =
+            builds.filter(|build| is_build_of(build, &version)).max_by_key(|build| build.serving);
+        let mut build = found.map_or_else(|| self.follower(&version, None)?.start(), Ok)?;
+        if !build.serving {
+            self.results.serve(&mut build)?;
+        }
+        Ok((version, build))
+    }
+
+    /// Repairs the serving build and folds it to `upto` or the log's end, to a fault or to the deadline.
+    pub(super) fn advance_serving(
+        &self,
+        name: &str,
+        upto: Option<Position>,
+        deadline: Option<Instant>,
+    ) -> Result<(End, Build)> {
+        let (version, mut build) = self.serving_build(name)?;
+        let folder = self.follower(&version, deadline)?;
+        let sources = || folder.stored_sources();
+        let mut has_emitted = false;
+        loop {
+            let advanced = match folder.advance(&mut build, sources, upto)? {
+                Some(advanced) => advanced,
+                None => {
+                    self.send_emits(&build)?;
+                    let mut new = folder.start()?;
+                    let advanced = folder.advance_or_restart(&mut new, sources, upto)?;
+                    // Even if time is up: the old results are wrong, and the next read carries on.
+                    self.results.serve(&mut new)?;
+                    build = new;
+                    advanced
+                }
+            };
+            // For other projections, that is left until their build goes, since it costs an fsync.
+            let must_note = advanced.has_folded
+                && folder.definition.may_write()
+                && (folder.definition.outputs == Some(true) || self.log.has_written(&version)?);
+            let is_due = must_note || self.results.has_emits(&build)?;
+            // Once more takes the build past its own events.
+            if !is_due || self.send_emits(&build)? == 0 || std::mem::replace(&mut has_emitted, true)
+            {
+                return Ok((advanced.end, build));
+            }
+        }
+    }
+
+    /// Writes the serving build's waiting events to the log, with how far it has handled its input.
+    ///
+    /// That must be done before the build goes, or its successor would emit for the same input.
+    pub(super) fn send_emits(&self, build: &Build) -> Result<u64> {
+        let linkers = build.origins()?.into_iter().map(|origin| origin.name);
+        let handled = Handled::up_to(build.position, linkers);
+        let sent = self.log.emit(&build.name, &handled, |each| self.results.emits(build, each))?;
+        if self.results.has_emits(build)? {
+            self.results.clear_emits(build)?;
+        }
+        Ok(sent)
+    }
+}
