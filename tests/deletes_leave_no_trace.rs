@@ -119,9 +119,8 @@ fn a_delete_can_cure_a_fault_and_can_cause_one() {
 }
 
 /// The secret goes into keys, states, indexes, the search table, links, a chain, logs and faults.
-#[test]
-fn after_one_waited_read_no_file_holds_the_content() {
-    let (mut random, store) = (Rng::with_seed(seed()), Fixture::new());
+fn check_erasure(store: &Fixture) {
+    let mut random = Rng::with_seed(seed());
     let fields = |mut definition: Value| {
         (definition["index"], definition["search"]) = (json!(["keys"]), json!(["keys"]));
         Guest::Raw.defined(definition)
@@ -179,6 +178,21 @@ fn after_one_waited_read_no_file_holds_the_content() {
     assert!(
         store.states("chained").len() > 300 && store.status("faulted").unwrap().fault.is_none()
     );
+}
+
+#[test]
+fn after_one_waited_read_no_file_holds_the_content() {
+    check_erasure(&Fixture::new());
+}
+
+/// Only the first writes the results file anew.
+#[test]
+fn a_later_erasure_is_as_thorough_as_the_first() {
+    let store = Fixture::new();
+    store.add("first", json!({}));
+    store.delete("first", None).unwrap();
+    assert!(store.events().is_empty());
+    check_erasure(&store);
 }
 
 #[test]

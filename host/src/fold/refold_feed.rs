@@ -6,12 +6,8 @@ use parking_lot::Mutex;
 
 use super::feed::{Feed, Input, Parcel};
 use crate::inputs::{Inputs, Picks, STRETCH_BYTES};
-use crate::log::Cursor;
 use crate::model::Result;
 use crate::results::Stamp;
-
-const WINDOW_BYTES: usize = 32 << 20;
-const FIRST_WINDOW: usize = 1024;
 
 pub(super) struct RefoldFeed<'a> {
     inputs: &'a Inputs<'a>,
@@ -21,14 +17,11 @@ pub(super) struct RefoldFeed<'a> {
     window: Mutex<Window>,
 }
 
-/// The events of many consecutive marks. They are read in log order, so that a block is read once for
-/// the window however scattered their times are.
+/// The events of many consecutive marks.
 #[derive(Default)]
 struct Window {
     /// The index of its first stamp.
     first: usize,
-    /// By stamp, an index into `picks`.
-    places: Vec<u32>,
     picks: Picks,
 }
 
@@ -45,35 +38,13 @@ impl<'a> RefoldFeed<'a> {
 
     /// Moves the window on if it lacks the stamp with this index, and returns that one's place.
     fn place(&self, window: &mut Window, index: usize) -> Result<usize> {
-        if !(window.first..window.first + window.places.len()).contains(&index) {
-            let fitting = window.places.len() * (WINDOW_BYTES / 2) / window.picks.bytes().max(1);
-            let mut count = if window.places.is_empty() { FIRST_WINDOW } else { fitting.max(1) };
+        if !(window.first..window.first + window.picks.len()).contains(&index) {
+            let stamps = self.stamps[index..].iter().take(window.picks.start_over());
+            let arrivals: Vec<_> = stamps.map(|((_, arrival), _)| *arrival).collect();
+            self.inputs.pick(&arrivals, &mut window.picks)?;
             window.first = index;
-            while !self.fill(window, &self.stamps[index..self.stamps.len().min(index + count)])? {
-                count = count.div_ceil(4);
-            }
         }
-        Ok(window.places[index - window.first] as usize)
-    }
-
-    /// False if the events take too much room.
-    fn fill(&self, window: &mut Window, stamps: &[(Stamp, u32)]) -> Result<bool> {
-        let mut by_arrival: Vec<_> =
-            stamps.iter().map(|((_, arrival), _)| *arrival).zip(0..).collect();
-        by_arrival.sort_unstable();
-        window.places = vec![0; stamps.len()];
-        window.picks.clear();
-        let mut cursor = Cursor::default();
-        self.inputs.log().snapshot(|connection| {
-            for (place, (arrival, index)) in (0..).zip(by_arrival) {
-                if window.picks.bytes() > WINDOW_BYTES {
-                    return Ok(false);
-                }
-                self.inputs.pick(connection, &mut cursor, arrival, &mut window.picks)?;
-                window.places[index] = place;
-            }
-            Ok(true)
-        })
+        Ok(index - window.first)
     }
 }
 

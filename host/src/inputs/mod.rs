@@ -15,7 +15,7 @@ use rusqlite::Connection;
 
 pub(crate) use self::picks::Picks;
 pub use self::read::{Events, Read};
-use crate::log::{self, Block, Candidates, Cursor, Early, Log};
+use crate::log::{self, Block, Candidates, Early, Log};
 use crate::model::link::is_link;
 use crate::model::segment::{Buckets, SEGMENT_POSITIONS};
 use crate::model::{Result, Selection, Via};
@@ -23,6 +23,8 @@ use crate::results::Source;
 
 /// A stretch ends once it holds this much, so that large events make short batches.
 pub(crate) const STRETCH_BYTES: usize = 256 << 10;
+/// Bounds the search for linked events to load ahead.
+const SEGMENTS_AHEAD: usize = 64;
 
 /// What becomes of link events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,14 +46,14 @@ pub(crate) struct Inputs<'a> {
     /// The projections whose links or results are read.
     pub sources: Arc<[Source]>,
     head: u64,
-    window: Mutex<Window>,
+    ahead: Mutex<Ahead>,
 }
 
-/// The links that arrive in part of one segment.
+/// The linked events that arrive at `marks`. They are loaded many at a time, ahead of the stretches.
 #[derive(Default)]
-struct Window {
+struct Ahead {
     marks: Option<RangeInclusive<u64>>,
-    vias: Vec<Via>,
+    picks: Picks,
 }
 
 /// All that arrives at consecutive positions.
@@ -60,6 +62,10 @@ pub(crate) struct Stretch {
     pub bytes: usize,
     blocks: Vec<(Block, RangeInclusive<u64>)>,
     linked: Picks,
+}
+
+fn segment_end(position: u64) -> u64 {
+    position - position % SEGMENT_POSITIONS + SEGMENT_POSITIONS - 1
 }
 
 impl Stretch {
@@ -87,7 +93,7 @@ impl<'a> Inputs<'a> {
             has_links,
             sources,
             head,
-            window: Mutex::default(),
+            ahead: Mutex::default(),
         })
     }
 
@@ -119,8 +125,13 @@ impl<'a> Inputs<'a> {
     ) -> Result<Stretch> {
         let (first, mut last) = marks.into_inner();
         self.log.snapshot(|connection| {
-            let (mut next, mut bytes, mut blocks) = (first, 0, Vec::new());
-            let (mut linked, mut cursor) = (Picks::default(), Cursor::default());
+            let mut ahead = self.ahead.lock();
+            if self.has_vias() {
+                last =
+                    last.min(self.look_ahead(connection, &mut ahead, candidates, first..=last)?);
+            }
+            let (mut next, mut bytes, mut blocks, mut linked) =
+                (first, 0, Vec::new(), Picks::default());
             while next <= last && count > 0 && bytes + linked.bytes() < STRETCH_BYTES {
                 let Some(stretch) = candidates.onward(next).filter(|it| *it.start() <= last) else {
                     next = last + 1;
@@ -129,21 +140,52 @@ impl<'a> Inputs<'a> {
                 let start = *stretch.start();
                 let block = Block::holding(connection, start)?;
                 let mut end = block.last().min(*stretch.end()).min(last).min(start + count - 1);
-                for mark in (start..=end).take_while(|_| self.has_vias()) {
-                    self.with_vias(connection, mark, |vias| match vias {
-                        [] => Ok(()),
-                        vias => linked.pick(connection, &mut cursor, mark, vias),
-                    })?;
-                    if linked.bytes() >= STRETCH_BYTES {
-                        (end, last) = (mark, mark);
-                        break;
-                    }
+                let mut index = ahead.picks.find(start);
+                while let Some(mark) = ahead.picks.mark(index).filter(|&mark| mark <= end) {
+                    linked.copy(&ahead.picks, index);
+                    end = if linked.bytes() < STRETCH_BYTES { end } else { mark };
+                    index += 1;
                 }
                 (next, count, bytes) = (end + 1, count - (end + 1 - start), bytes + block.bytes());
                 blocks.push((block, start..=end));
             }
             Ok(Stretch { marks: first..=next - 1, bytes: bytes + linked.bytes(), blocks, linked })
         })
+    }
+
+    /// Has `ahead` cover the start of `marks`, and returns the last mark that it covers.
+    fn look_ahead(
+        &self,
+        connection: &Connection,
+        ahead: &mut Ahead,
+        candidates: &Candidates,
+        marks: RangeInclusive<u64>,
+    ) -> Result<u64> {
+        let (first, last) = marks.into_inner();
+        ahead.marks.take_if(|covered| !covered.contains(&first));
+        if let Some(covered) = &ahead.marks {
+            return Ok(*covered.end());
+        }
+        let (count, mut reached) = (ahead.picks.start_over(), first - 1);
+        for _ in 0..SEGMENTS_AHEAD {
+            let start = candidates.onward(reached + 1).map_or(u64::MAX, |it| *it.start());
+            if start > last || ahead.picks.len() >= count {
+                reached = last.min(start - 1);
+                break;
+            }
+            reached = last.min(segment_end(start));
+            for vias in self.vias(connection, &(start..=reached))?.chunk_by(|a, b| a.mark == b.mark)
+            {
+                ahead.picks.add(vias[0].mark, vias);
+            }
+        }
+        let wanted = ahead.picks.len();
+        ahead.picks.load(connection)?;
+        if ahead.picks.len() < wanted {
+            reached = ahead.picks.mark(ahead.picks.len() - 1).unwrap_or(reached);
+        }
+        ahead.marks = Some(first..=reached);
+        Ok(reached)
     }
 
     /// Calls `each` for what a stretch delivers, in order, with the position at which it arrives.
@@ -172,18 +214,22 @@ impl<'a> Inputs<'a> {
         Ok(())
     }
 
-    /// Adds what arrives at `mark` to `picks`. It is quickest for ascending marks.
-    pub fn pick(
-        &self,
-        connection: &Connection,
-        cursor: &mut Cursor,
-        mark: u64,
-        picks: &mut Picks,
-    ) -> Result<()> {
-        if !self.has_vias() {
-            return picks.pick(connection, cursor, mark, &[]);
-        }
-        self.with_vias(connection, mark, |vias| picks.pick(connection, cursor, mark, vias))
+    /// Fills empty `picks` with what arrives at `marks`: the first of them, and as many more as fit.
+    pub fn pick(&self, marks: &[u64], picks: &mut Picks) -> Result<()> {
+        self.log.snapshot(|connection| {
+            let mut sorted = if self.has_vias() { marks.to_vec() } else { Vec::new() };
+            sorted.sort_unstable();
+            let mut vias = Vec::new();
+            for marks in sorted.chunk_by(|&a, &b| b <= segment_end(a)) {
+                let found = self.vias(connection, &(marks[0]..=marks[marks.len() - 1]))?;
+                vias.extend(found.into_iter().filter(|via| marks.binary_search(&via.mark).is_ok()));
+            }
+            for &mark in marks {
+                let onward = &vias[vias.partition_point(|via| via.mark < mark)..];
+                picks.add(mark, &onward[..onward.partition_point(|via| via.mark == mark)]);
+            }
+            picks.load(connection)
+        })
     }
 
     /// As [`Self::open`], for one pick.
@@ -242,25 +288,7 @@ impl<'a> Inputs<'a> {
         self.has_links || (self.linking != Linking::Ignored && !self.sources.is_empty())
     }
 
-    fn with_vias<T>(
-        &self,
-        connection: &Connection,
-        mark: u64,
-        work: impl FnOnce(&[Via]) -> Result<T>,
-    ) -> Result<T> {
-        let mut window = self.window.lock();
-        if !window.marks.as_ref().is_some_and(|marks| marks.contains(&mark)) {
-            let start = mark - mark % SEGMENT_POSITIONS;
-            // A follower needs only the end of a segment, and whoever goes back will want all of it.
-            let goes_back = window.marks.as_ref().is_some_and(|marks| mark < *marks.start());
-            let marks = (if goes_back { start } else { mark })
-                ..=self.head.min(start + SEGMENT_POSITIONS - 1);
-            *window = Window { vias: self.vias(connection, &marks)?, marks: Some(marks) };
-        }
-        let onward = &window.vias[window.vias.partition_point(|via| via.mark < mark)..];
-        work(&onward[..onward.iter().take_while(|via| via.mark == mark).count()])
-    }
-
+    /// The links that arrive at `marks`, which lie in one segment, in order.
     fn vias(&self, connection: &Connection, marks: &RangeInclusive<u64>) -> Result<Vec<Via>> {
         let mut vias = Vec::new();
         if let (true, Linking::Followed(early)) = (self.has_links, self.linking) {

@@ -73,17 +73,16 @@ impl Block {
         let first = self.first.max(*positions.start());
         let mut lines = self.lines().skip((first - self.first) as usize);
         for position in first..=self.last().min(*positions.end()) {
-            if let Some(event) = parse_line(position, lines.next().unwrap_or_default())? {
+            if let Some(event) =
+                parse_line(position, lines.next().ok_or_else(|| damaged_at(position))?)?
+            {
                 each(event);
             }
         }
         Ok(())
     }
 
-    /// Shows `last_look` the event at `position`, and puts as many spaces in its place.
-    ///
-    /// SQLite writes a row of the same size over the old one. Any other size has it move rows between
-    /// pages, which leaves copies that not even `secure_delete` clears.
+    /// Shows `last_look` the event at `position`, and empties its line.
     pub(super) fn blank(
         &mut self,
         position: u64,
@@ -93,8 +92,7 @@ impl Block {
         let start: usize = self.lines().take(nth).map(|line| line.len() + 1).sum();
         let line = self.lines().nth(nth).unwrap_or_default();
         last_look(&parse_line(position, line)?.ok_or_else(|| damaged_at(position))?)?;
-        let length = line.len();
-        self.lines.replace_range(start..start + length, &" ".repeat(length));
+        self.lines.drain(start..start + line.len());
         Ok(())
     }
 
@@ -183,7 +181,7 @@ pub(crate) fn parse_line(position: u64, line: &str) -> Result<Option<wire::Event
     };
     match head() {
         Some(head) => Ok(Some(wire::Event { data: &line[start..], ..head })),
-        None if !line.is_empty() && line.bytes().all(|byte| byte == b' ') => Ok(None),
+        None if line.is_empty() => Ok(None),
         None => Err(damaged_at(position)),
     }
 }

@@ -16,7 +16,7 @@ CREATE INDEX links_by_aim ON links (to_stream, to_revision);
 CREATE INDEX early_links ON links (arrival) WHERE arrival > position;
 CREATE INDEX waiting_links ON links (position) WHERE arrival IS NULL;
 
--- A deleted event leaves spaces in its block and a gap in the stream index, where a row with a count of 0
+-- A deleted event leaves an empty line in its block and a gap in the stream index, where a row with a count of 0
 -- holds a stream's next revision. Here, the stream lost events of a type, or links if that is null, and the
 -- first of them had arrived at `position`.
 CREATE TABLE deletions (id INTEGER PRIMARY KEY, stream TEXT NOT NULL, type TEXT, position INTEGER NOT NULL);

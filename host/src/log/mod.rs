@@ -36,7 +36,7 @@ pub(crate) use self::writer::Writer;
 use crate::database::{Database, Format, Lease, PageCache, Size};
 use crate::model::{Limit, Limits, Position, Result};
 
-/// `secure_delete`, because the last block is rewritten as it grows and would leave copies behind.
+/// `secure_delete` is for deletes, and for the copies that the last block would leave as it grows.
 static FORMAT: Format = Format {
     application_id: i32::from_be_bytes(*b"FHev"),
     steps: &[include_str!("format-1.sql"), include_str!("format-2.sql")],

@@ -1,6 +1,8 @@
--- How many of the log's deletions the file has been written anew after, and how many have left every file.
-ALTER TABLE _identity ADD COLUMN vacuumed INTEGER NOT NULL DEFAULT 0;
+-- How many of the log's deletions have left every file.
 ALTER TABLE _identity ADD COLUMN erased INTEGER NOT NULL DEFAULT 0;
+-- Above 0 if free space can hold rows that were not written over, as it could in format 1.
+ALTER TABLE _identity ADD COLUMN leftovers INTEGER NOT NULL DEFAULT 0;
+UPDATE _identity SET leftovers = 1;
 
 -- How many of the log's deletions a build has been repaired for.
 ALTER TABLE _builds ADD COLUMN deletions INTEGER NOT NULL DEFAULT 0;

@@ -29,22 +29,26 @@ use crate::model::{Fields, Position, Result};
 static FORMAT: Format = Format {
     application_id: i32::from_be_bytes(*b"FHre"),
     steps: &[include_str!("format-1.sql"), include_str!("format-2.sql")],
-    pragmas: "PRAGMA synchronous = NORMAL;",
+    pragmas: "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;",
 };
 
 fn drop_builds(connection: &Connection, condition: &str, params: impl Params) -> Result<()> {
-    for build in Build::select(connection, condition, params)? {
-        if build.serving {
-            connection
-                .execute(&format!("DROP VIEW IF EXISTS {}", fields::quoted(&build.name)), [])?;
-        }
-        build.tables().drop(connection)?;
-        fields::drop(connection, &build.tables().states)?;
-        connection.execute("DELETE FROM _builds WHERE id = ?", [build.id])?;
-        members::unsubscribe(connection, &build)?;
-        for table in ["_output", "_links", "_emits"] {
-            connection.execute(&format!("DELETE FROM {table} WHERE build = ?"), [build.id])?;
-        }
+    let builds = Build::select(connection, condition, params)?;
+    builds
+        .iter()
+        .try_for_each(|build| repair::freeing(connection, || drop_build(connection, build)))
+}
+
+fn drop_build(connection: &Connection, build: &Build) -> Result<()> {
+    if build.serving {
+        connection.execute(&format!("DROP VIEW IF EXISTS {}", fields::quoted(&build.name)), [])?;
+    }
+    build.tables().drop(connection)?;
+    fields::drop(connection, &build.tables().states)?;
+    connection.execute("DELETE FROM _builds WHERE id = ?", [build.id])?;
+    members::unsubscribe(connection, build)?;
+    for table in ["_output", "_links", "_emits"] {
+        connection.execute(&format!("DELETE FROM {table} WHERE build = ?"), [build.id])?;
     }
     Ok(())
 }
@@ -93,7 +97,7 @@ impl Results {
             if !matches(connection)? {
                 drop_builds(connection, "TRUE", [])?;
                 connection
-                    .execute("REPLACE INTO _identity (rowid, log) VALUES (1, ?)", [identity])?;
+                    .execute("INSERT INTO _identity (rowid, log) VALUES (1, ?1) ON CONFLICT DO UPDATE SET log = ?1, erased = 0", [identity])?;
             }
             Ok(())
         })

@@ -10,20 +10,31 @@ use crate::model::Result;
 /// Bounds the memory of a graft.
 const GRAFT_BYTES: usize = 16 << 20;
 
-/// How many of the log's deletions have got how far.
-pub(crate) struct Erasure {
-    /// The results file has been written anew since they were repaired.
-    pub vacuumed: u64,
-    /// Both WALs have been emptied since, too.
-    pub erased: u64,
+fn erased(connection: &Connection) -> Result<u64> {
+    let mut statement =
+        connection.prepare_cached("SELECT coalesce(max(erased), 0) FROM _identity")?;
+    Ok(statement.query_row([], |row| row.get(0))?)
 }
 
-/// A fault's message and what a fold has printed can both quote events.
+/// Runs `drop`, which frees whole builds. Writing over those would slow a rebuild by a tenth, so a tenant
+/// that has never deleted anything leaves them to its first erasure.
+pub(super) fn freeing(connection: &Connection, drop: impl FnOnce() -> Result<()>) -> Result<()> {
+    if erased(connection)? > 0 {
+        return drop();
+    }
+    connection.execute("UPDATE _identity SET leftovers = leftovers + 1", [])?;
+    connection.pragma_update(None, "secure_delete", false)?;
+    let dropped = drop();
+    connection.pragma_update(None, "secure_delete", true)?;
+    dropped
+}
+
+/// Forgets what can quote an event though no state has it: a fault, what was printed, and old search terms.
 pub(super) fn forget_words(connection: &Connection, build: &mut Build) -> Result<()> {
     connection.execute("UPDATE _builds SET halt = NULL WHERE id = ?", [build.id])?;
     connection.execute("DELETE FROM _output WHERE build = ?", [build.id])?;
     build.halt = None;
-    Ok(())
+    fields::purge(connection, &build.tables().states, &build.fields()?)
 }
 
 pub(super) fn set_deletions(
@@ -96,26 +107,21 @@ impl Results {
         })
     }
 
-    pub fn erasure(&self) -> Result<Erasure> {
-        let connection = self.database.connection()?;
-        let mut statement = connection.prepare_cached("SELECT vacuumed, erased FROM _identity")?;
-        Ok(statement
-            .query_row([], |row| Ok(Erasure { vacuumed: row.get(0)?, erased: row.get(1)? }))?)
+    /// How many of the log's deletions have left every file.
+    pub fn erased(&self) -> Result<u64> {
+        erased(&*self.database.connection()?)
     }
 
-    /// Clears the file of all but its rows, once every build is repaired for `deletions`.
-    ///
-    /// `secure_delete` would not do: it misses the copies that a B-tree leaves when it moves rows, and would
-    /// make every rebuild write the old results over with zeros.
-    pub fn vacuum(&self, deletions: u64) -> Result<()> {
-        self.database.write(|connection| {
-            let purge =
-                |build: &Build| fields::purge(connection, &build.tables().states, &build.fields()?);
-            Build::select(connection, "TRUE", [])?.iter().try_for_each(purge)
-        })?;
-        self.database.vacuum()?;
-        let sql = "UPDATE _identity SET vacuumed = ?";
-        self.database.write(|connection| Ok(connection.execute(sql, [deletions]).map(drop)?))
+    /// Writes the file anew, if its free space can hold old rows.
+    pub fn clear_leftovers(&self) -> Result<()> {
+        let sql = "SELECT leftovers FROM _identity";
+        let leftovers: u64 = self.database.connection()?.query_row(sql, [], |row| row.get(0))?;
+        if leftovers > 0 {
+            self.database.vacuum()?;
+            let sql = "UPDATE _identity SET leftovers = leftovers - ?";
+            self.database.write(|connection| Ok(connection.execute(sql, [leftovers])?))?;
+        }
+        Ok(())
     }
 
     /// Empties the WAL, and notes that `deletions` have left every file. False if something was in the way.

@@ -18,14 +18,12 @@ impl Store {
         if self.erased.load(Ordering::Relaxed) >= deletions {
             return Ok(true);
         }
-        if self.results.erasure()?.erased < deletions {
+        if self.results.erased()? < deletions {
             if !self.repair_all(Moment { head: Position(0), ..began }, deadline)? {
                 return Ok(false);
             }
             let _erasing = Lock::wait(&self.folder.join("locks/erase"))?;
-            if self.results.erasure()?.vacuumed < deletions {
-                self.results.vacuum(deletions)?;
-            }
+            self.results.clear_leftovers()?;
             if !(self.log.empty_wal()? && self.results.finish_erasure(deletions)?) {
                 return Ok(false);
             }
