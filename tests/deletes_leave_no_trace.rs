@@ -69,8 +69,7 @@ fn an_export_keeps_links_and_gaps_so_that_a_dead_link_stays_dead() {
     {
         store.delete(stream, revision.map(Revision)).unwrap();
     }
-    let mut file = String::new();
-    store.export(|line| Ok::<_, Error>(file.extend([line, "\n"]))).unwrap();
+    let file: String = store.export().unwrap().map(|line| line.unwrap() + "\n").collect();
     assert!(!file.contains("forgotten"));
     assert_eq!(copy.import_text(file, &Import::default()).unwrap().events, 6);
     copy.add_all(["s", "linked"].map(|stream| row(stream, json!({}))));
@@ -142,8 +141,11 @@ fn check_erasure(store: &Fixture) {
     for _ in 0..12 {
         store.add_all((0..400).map(|_| {
             let stream = random.u16(..600);
-            let word =
-                format!("{}{}", if stream % 3 == 0 { "zsecret" } else { "plain" }, random.u32(..));
+            let word = format!(
+                "{}{}",
+                if stream.is_multiple_of(3) { "zsecret" } else { "plain" },
+                random.u32(..)
+            );
             let padding =
                 "x".repeat(if random.u8(..50) == 0 { 20_000 } else { random.usize(..300) });
             row(
@@ -204,6 +206,17 @@ fn a_reader_in_the_way_only_puts_the_erasure_off() {
     reader.execute_batch("BEGIN; SELECT count(*) FROM p").unwrap();
     store.delete("s", None).unwrap();
     assert!(store.states("p").is_empty() && !store.files_with("zsecret").is_empty());
+    assert!(store.info().unwrap().erasure_pending);
     reader.execute_batch("COMMIT").unwrap();
     assert!(store.states("p").is_empty() && store.files_with("zsecret").is_empty());
+}
+
+#[test]
+fn a_read_that_meets_a_fault_erases_all_the_same() {
+    let store = Fixture::new();
+    store.add_all([row("s", json!({"keys": ["zsecret"]})), row("bad", json!({"do": "fail-keys"}))]);
+    store.deploy("p", &Guest::Raw.defined(json!({"key": "computed"}))).unwrap_err();
+    store.delete("s", None).unwrap();
+    store.fault("p");
+    assert!(store.files_with("zsecret").is_empty() && !store.info().unwrap().erasure_pending);
 }

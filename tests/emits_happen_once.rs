@@ -144,6 +144,33 @@ fn links_that_appear_behind_their_reader_are_new_input() {
 }
 
 #[test]
+fn old_links_are_history_to_a_version_that_starts_to_read_them() {
+    for is_removed in [false, true] {
+        let store = Fixture::new();
+        store.add("in", json!({}));
+        let define = |stream| json!({"from": {"streams": [stream]}});
+        store
+            .deploy(
+                "linker",
+                &Guest::Raw.with(json!({"define": define("in"), "always": {"link": ["index"]}})),
+            )
+            .unwrap();
+        store.deploy("p", &emitter(Guest::Batch, 0)).unwrap();
+        if is_removed {
+            store.remove("p").unwrap();
+        }
+        store
+            .deploy(
+                "p",
+                &Guest::Raw.with(json!({"define": define("index"), "always": {"emit": ["out"]}})),
+            )
+            .unwrap();
+        store.add("in", json!({}));
+        assert_eq!(causes(&store), [1, 3]);
+    }
+}
+
+#[test]
 fn events_that_were_committed_and_not_yet_written_are_written_once() {
     let mut store = Fixture::new();
     store.deploy("p", &emitter(Guest::Batch, 0)).unwrap();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use foldhost::{Error, ErrorKind, Expect, Freshness, Import, Limit, NewEvent, Read, Revision};
 use serde_json::{Value, json};
 
-use crate::support::{Fixture, Guest, assert_says, ndjson, of_stream, row};
+use crate::support::{Fixture, Guest, assert_says, ndjson, of_stream, row, timed};
 
 fn writer(from: &str, always: Value) -> Vec<u8> {
     Guest::Raw
@@ -202,4 +202,37 @@ fn a_slow_projection_that_has_never_had_outputs_fails_no_other_read() {
     store.add("quick", json!({}));
     assert_eq!(store.texts("quick", Freshness::Wait(Duration::from_secs(1))).unwrap().len(), 1);
     assert!(store.status("slow").unwrap().lag > 0);
+}
+
+#[test]
+fn a_read_waits_for_what_a_stored_link_to_an_emitted_event_causes() {
+    let store = Fixture::new();
+    for revision in 0..3 {
+        store.link("favourites", &format!("{revision}@one"));
+    }
+    store.deploy("a", &writer("favourites", json!({"emit": ["two"]}))).unwrap();
+    store.deploy("z", &writer("in", json!({"emit": ["one"]}))).unwrap();
+    for (count, stream) in [(1, "two"), (2, "two"), (3, "favourites")] {
+        store.add("in", json!({}));
+        assert_eq!(store.stream(stream).len(), count);
+    }
+}
+
+#[test]
+fn a_takeover_cannot_mix_links_with_what_the_old_version_has_yet_to_emit() {
+    let store = Fixture::new();
+    store.deploy("p", &writer("in", json!({"emit": ["out"]}))).unwrap();
+    store.add("in", json!({}));
+    store.deploy("p", &writer("in", json!({"link": ["out"]}))).unwrap();
+    assert_eq!((store.stream("out"), store.events().len()), (vec!["0@in via 0@out".into()], 1));
+}
+
+#[test]
+fn a_new_projections_links_can_cure_a_fault() {
+    let store = Fixture::new();
+    store.add_all([timed("late", 2, json!({"do": "not-first"})), timed("in", 1, json!({}))]);
+    let define = json!({"from": {"streams": ["late", "index"]}, "key": "single", "order": "time"});
+    store.deploy("p", &Guest::Batch.listing(define)).unwrap_err();
+    store.deploy("linker", &writer("in", json!({"link": ["index"]}))).unwrap();
+    assert_eq!(store.seen("p"), json!({"all": ["0@in via 0@index", "0@late"]}));
 }

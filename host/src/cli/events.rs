@@ -194,7 +194,7 @@ pub fn print_event(event: &Event, out: &mut Output) -> Result<()> {
 }
 
 pub fn export(store: &Store, out: &mut Output) -> Result<()> {
-    store.export(|line| out.line(line))
+    store.export()?.try_for_each(|line| out.line(&line?))
 }
 
 /// List streams

@@ -43,5 +43,14 @@ pub fn info(store: &Store, out: &mut Output) -> Result<()> {
     let info = store.info()?;
     let (events, results, position) =
         (info.events_db.display(), info.results_db.display(), info.position);
-    out.report(&info, format_args!("Events    {events}\nResults   {results}\nPosition  {position}"))
+    out.report(
+        &info,
+        format_args!("Events    {events}\nResults   {results}\nPosition  {position}"),
+    )?;
+    if info.erasure_pending {
+        out.say(
+            "\nDeleted content may still be in the files. The next read of results clears it.",
+        )?;
+    }
+    Ok(())
 }

@@ -3,14 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use foldhost_wire as wire;
+use foldhost_wire::{self as wire, present};
 
 use super::{Inputs, Linking};
 use crate::database::Lease;
 use crate::log::{self, Candidates, Cursor, Early, Log, parse_line, stream_index};
 use crate::model::link::{self, SHORT_LINK, is_link};
 use crate::model::names::category;
-use crate::model::{Chunk, Error, Event, Freshness, Position, Result, Selection};
+use crate::model::{Chunk, Error, Event, Freshness, Link, Position, Result, Revision, Selection};
 use crate::results::Source;
 
 /// How many positions a read of the log fetches at once.
@@ -60,10 +60,17 @@ pub struct Events<'a> {
     walk: Walk<'a>,
     /// The next revision or position to fetch.
     next: Option<u64>,
-    /// Events that have been fetched, each with its revision or position.
-    fetched: VecDeque<(u64, Event)>,
+    fetched: VecDeque<Fetched>,
     resume_from: u64,
     backwards: bool,
+}
+
+/// The links to an event share it until it is given out, since there can be thousands.
+struct Fetched {
+    /// Its revision or position.
+    place: u64,
+    event: Arc<Event>,
+    link: Option<Link>,
 }
 
 enum Walk<'a> {
@@ -135,7 +142,7 @@ impl<'a> Events<'a> {
     /// those of one position gives all of them again.
     pub fn resume_from(&self) -> u64 {
         match (self.fetched.front(), &self.walk, self.next) {
-            (Some((place, _)), ..) => *place,
+            (Some(next), ..) => next.place,
             (None, Walk::Log { .. }, None) => self.resume_from.max(self.inputs.head + 1),
             _ => self.resume_from,
         }
@@ -153,8 +160,9 @@ impl<'a> Events<'a> {
                 if position > inputs.head {
                     return Ok(backwards.then_some(revision));
                 }
-                self.fetched
-                    .extend(walk.event(inputs, revision, position)?.map(|it| (revision, it)));
+                if let Some(event) = walk.event(inputs, revision, position)? {
+                    add(&mut self.fetched, inputs, revision, &event)?;
+                }
                 return Ok(Some(revision));
             }
         };
@@ -174,7 +182,7 @@ impl<'a> Events<'a> {
                 let revision =
                     if event.via_stream.is_empty() { event.revision } else { event.via_revision };
                 if revision >= first_revision {
-                    self.fetched.extend(shown(inputs, &event)?.map(|event| (mark, event)));
+                    add(&mut self.fetched, inputs, mark, &event)?;
                 }
             }
             reached = *stretch.marks.end();
@@ -193,21 +201,38 @@ impl<'a> Events<'a> {
             self.next = if self.backwards { place.checked_sub(1) } else { place.checked_add(1) };
             self.resume_from = place + 1;
         }
-        Ok(self.fetched.pop_front().map(|(_, event)| event))
+        let Some(Fetched { event, link, .. }) = self.fetched.pop_front() else { return Ok(None) };
+        let event = Arc::unwrap_or_clone(event);
+        Ok(Some(match link {
+            // A projection's link is stored as no event, so a raw one is made up.
+            Some(Link { stream, revision }) if self.inputs.linking == Linking::Raw => {
+                let (kind, data) =
+                    (SHORT_LINK.into(), link::short_data(&event.stream, event.revision).into());
+                Event { stream, revision, kind, data, id: None, metadata: None, ..event }
+            }
+            link => Event { link, ..event },
+        }))
     }
 }
 
-/// The event as the reader wants it. A projection's link is stored as no event, so a raw one is made up.
-fn shown(inputs: &Inputs<'_>, event: &wire::Event<'_>) -> Result<Option<Event>> {
-    let mut event = log::owned(event)?;
-    if inputs.linking == Linking::Raw
-        && let Some(link) = event.link.take()
-    {
-        let data = link::short_data(&event.stream, event.revision).into();
-        let (stream, revision, kind) = (link.stream, link.revision, SHORT_LINK.into());
-        event = Event { stream, revision, kind, data, id: None, metadata: None, ..event };
+/// Adds the event, if it is of a type that is read.
+fn add(
+    fetched: &mut VecDeque<Fetched>,
+    inputs: &Inputs<'_>,
+    place: u64,
+    event: &wire::Event<'_>,
+) -> Result<()> {
+    let link = present(event.via_stream)
+        .map(|stream| Link { stream: stream.into(), revision: Revision(event.via_revision) });
+    let is_raw_link = link.is_some() && inputs.linking == Linking::Raw;
+    if inputs.selection.has_type(if is_raw_link { SHORT_LINK } else { event.kind }) {
+        let event = match fetched.back().filter(|last| last.event.position.0 == event.position) {
+            Some(last) => last.event.clone(),
+            None => log::owned(event)?.into(),
+        };
+        fetched.push_back(Fetched { place, event, link });
     }
-    Ok(inputs.selection.has_type(&event.kind).then_some(event))
+    Ok(())
 }
 
 impl StreamWalk<'_> {
@@ -238,7 +263,7 @@ impl StreamWalk<'_> {
         inputs: &Inputs<'_>,
         revision: u64,
         position: u64,
-    ) -> Result<Option<Event>> {
+    ) -> Result<Option<wire::Event<'_>>> {
         let [own, targets] = &mut self.cursors;
         let through =
             |event| wire::Event { via_stream: &self.name, via_revision: revision, ..event };
@@ -254,7 +279,7 @@ impl StreamWalk<'_> {
             }
             event => event,
         };
-        event.map_or(Ok(None), |event| shown(inputs, &event))
+        Ok(event)
     }
 }
 

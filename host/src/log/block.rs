@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 
 use crate::database::PAGE_BYTES;
-use crate::model::{Error, Event, Json, Link, Position, Result, Revision};
+use crate::model::{Error, Event, Json, Position, Result, Revision};
 
 /// The most text that SQLite keeps in one page, beside its own headers.
 const BLOCK_BYTES: usize = PAGE_BYTES - 64;
@@ -205,8 +205,7 @@ pub(crate) fn owned(event: &wire::Event<'_>) -> Result<Event> {
         data: Json::stored(event.data),
         id: present(event.id).map(String::from),
         metadata: present(event.metadata).map(Json::stored),
-        link: present(event.via_stream)
-            .map(|stream| Link { stream: stream.into(), revision: Revision(event.via_revision) }),
+        link: None,
     })
 }
 

@@ -32,6 +32,10 @@ impl Handled {
         Self([(ANY_SOURCE.into(), position.0)].into())
     }
 
+    pub fn add(&mut self, linker: String, position: Position) {
+        self.0.insert(linker, position.0);
+    }
+
     pub fn covers(&self, source: &str, arrival: u64) -> bool {
         [source, ANY_SOURCE].iter().any(|&source| self.0.get(source) >= Some(&arrival))
     }
@@ -64,6 +68,16 @@ pub(crate) type EachEmit<'a> = dyn FnMut(u64, &str, &Emit) -> Result<()> + 'a;
 impl Log {
     pub fn handled(&self, name: &str) -> Result<Handled> {
         Handled::load(&*self.database.connection()?, name)
+    }
+
+    /// Whether an event that was emitted after `position` has ended a stored link's wait.
+    pub fn has_emits_awaited(&self, position: Position) -> Result<bool> {
+        let connection = self.database.connection()?;
+        let mut statement = connection.prepare_cached(
+            "SELECT 1 FROM links WHERE arrival > position AND arrival > ?
+             AND EXISTS (SELECT 1 FROM emitters WHERE emitters.stream = to_stream)",
+        )?;
+        Ok(statement.exists([position.0])?)
     }
 
     /// Writes those of `emits` whose input is new, and notes that all of `handled` now is not.

@@ -13,7 +13,7 @@ CREATE TABLE links (
     arrival INTEGER
 );
 CREATE INDEX links_by_aim ON links (to_stream, to_revision);
-CREATE INDEX early_links ON links (arrival) WHERE arrival > position;
+CREATE INDEX early_links ON links (arrival, position, stream, revision, target) WHERE arrival > position;
 CREATE INDEX waiting_links ON links (position) WHERE arrival IS NULL;
 
 -- A deleted event leaves an empty line in its block and a gap in the stream index, where a row with a count of 0

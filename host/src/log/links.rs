@@ -24,11 +24,31 @@ enum End {
     Dead,
 }
 
-pub(super) fn add(connection: &Connection, link: &wire::Event<'_>, aim: &Aim) -> Result<()> {
-    connection
-        .prepare_cached("INSERT INTO links VALUES (?, ?, ?, ?, ?, NULL, NULL)")?
-        .execute((link.position, link.stream, link.revision, &aim.stream, aim.revision))?;
-    Ok(())
+impl End {
+    /// The target and arrival of a link at `position` that leads here.
+    fn seen_from(self, position: u64) -> (Option<u64>, u64) {
+        match self {
+            Self::Event { target, arrival } => (Some(target), arrival.max(position)),
+            Self::Dead => (None, 0),
+        }
+    }
+}
+
+/// True if the link is left waiting, as one is whose target is not yet in the saved indexes.
+pub(super) fn add(connection: &Connection, link: &wire::Event<'_>, aim: &Aim) -> Result<bool> {
+    let wire::Event { position, stream, revision, .. } = *link;
+    let (target, arrival) =
+        end_of(connection, &aim.stream, aim.revision)?.map(|end| end.seen_from(position)).unzip();
+    connection.prepare_cached("INSERT INTO links VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute((
+        position,
+        stream,
+        revision,
+        &aim.stream,
+        aim.revision,
+        target.flatten(),
+        arrival,
+    ))?;
+    Ok(arrival.is_none())
 }
 
 /// Follows every link that the events at `added` can have ended the wait of. The indexes are saved.
@@ -66,17 +86,21 @@ fn follow_waiting(connection: &Connection, mut from: u64) -> Result<()> {
 
 /// Ends the wait of the links that lead to this revision, unless it waits itself.
 fn follow_to(connection: &Connection, stream: &str, revision: u64) -> Result<()> {
-    let end = match stream_index::look_up(connection, stream, revision)? {
-        Lookup::NotYet => return Ok(()),
-        Lookup::Gone => End::Dead,
+    let end = end_of(connection, stream, revision)?;
+    end.map_or(Ok(()), |end| spread(connection, stream, revision, end, |_, _| {}))
+}
+
+/// Where this revision leads. None if it is yet to be written, or waits itself.
+fn end_of(connection: &Connection, stream: &str, revision: u64) -> Result<Option<End>> {
+    Ok(match stream_index::look_up(connection, stream, revision)? {
+        Lookup::NotYet => None,
+        Lookup::Gone => Some(End::Dead),
         Lookup::At(position) => match chain(connection, position)? {
-            None => End::Event { target: position, arrival: position },
-            Some((Some(target), Some(arrival))) => End::Event { target, arrival },
-            Some((None, Some(_))) => End::Dead,
-            Some((_, None)) => return Ok(()),
+            None => Some(End::Event { target: position, arrival: position }),
+            Some((Some(target), Some(arrival))) => Some(End::Event { target, arrival }),
+            Some((_, arrival)) => arrival.map(|_| End::Dead),
         },
-    };
-    spread(connection, stream, revision, end, |_, _| {})
+    })
 }
 
 /// The target and arrival of the event at `position`, if it is a link.
@@ -107,10 +131,7 @@ fn spread(
         for row in rows.collect::<Vec<_>>() {
             let (position, stream, revision, had_arrived): (u64, String, u64, Option<u64>) = row?;
             had_arrived.inspect(|&arrival| lost(&stream, arrival));
-            let (target, arrival) = match end {
-                End::Event { target, arrival } => (Some(target), arrival.max(position)),
-                End::Dead => (None, 0),
-            };
+            let (target, arrival) = end.seen_from(position);
             update.execute((target, arrival, position))?;
             let end = target.map_or(End::Dead, |target| End::Event { target, arrival });
             open.push((stream, revision, end));

@@ -31,7 +31,7 @@ pub(crate) use self::emits::{Handled, emitted_by};
 pub(crate) use self::links::{Early, stored_vias, target_of};
 pub(crate) use self::owners::Claim;
 pub(crate) use self::scan::Candidates;
-pub(crate) use self::wiring::{Feeders, Node, Tie, Wiring};
+pub(crate) use self::wiring::{Feeders, Node, Tie, Wiring, tied};
 pub(crate) use self::writer::Writer;
 use crate::database::{Database, Format, Lease, PageCache, Size};
 use crate::model::{Limit, Limits, Position, Result};

@@ -61,19 +61,14 @@ fn has_emitted_to(connection: &Connection, name: &str, stream: &str) -> Result<b
     Ok(connection.prepare_cached(sql)?.exists([stream, name])?)
 }
 
-/// Whether the version has claimed the stream for links, if it has claimed it.
-fn claimed(connection: &Connection, version: &Version, stream: &str) -> Result<Option<bool>> {
-    let mut statement =
-        connection.prepare_cached("SELECT links FROM claims WHERE stream = ? AND version = ?")?;
-    Ok(statement.query_row((stream, version.id.0), |row| row.get(0)).optional()?)
-}
-
 fn is_granted(connection: &Connection, version: &Version, claim: &Claim<'_>) -> Result<bool> {
+    let mut claimed = connection
+        .prepare_cached("SELECT 1 FROM claims WHERE stream = ? AND version = ? AND links = ?")?;
     let mut kind = connection.prepare_cached(
         "SELECT 1 FROM output_kinds WHERE version = ? AND category = ? AND type = ?",
     )?;
     Ok((!claim.is_written
-        || claimed(connection, version, claim.stream)? == Some(claim.kind == SHORT_LINK))
+        || claimed.exists((claim.stream, version.id.0, claim.kind == SHORT_LINK))?)
         && kind.exists((version.id.0, category(claim.stream), claim.kind))?)
 }
 
@@ -88,7 +83,9 @@ fn obstacle(
         return Ok(Some(format!("stream {stream:?} belongs to projection {other}")));
     }
     let mixed = || format!("stream {stream:?} can hold links or emitted events, and not both");
-    if let Some(for_links) = claimed(connection, version, stream)? {
+    // The live version's claims count too, since it goes on writing while the next is built.
+    let mut claimed = connection.prepare_cached("SELECT links FROM claims WHERE stream = ?")?;
+    if let Some(for_links) = claimed.query_row([stream], |row| row.get::<_, bool>(0)).optional()? {
         return Ok((for_links != links).then(mixed));
     }
     if !stream_index::has_events(connection, stream)? {
@@ -154,11 +151,13 @@ impl Log {
         })
     }
 
-    /// Whether only appends and imports can add to the stream.
+    /// Whether only appends and imports can change what a read of the stream gives.
     pub fn is_written_by_hand(&self, stream: &str) -> Result<bool> {
         self.snapshot(|connection| {
-            let mut emitted =
-                connection.prepare_cached("SELECT 1 FROM emitters WHERE stream = ?")?;
+            let mut emitted = connection.prepare_cached(
+                "SELECT 1 FROM emitters WHERE stream = ?1
+                 UNION ALL SELECT 1 FROM links WHERE arrival IS NULL AND stream = ?1",
+            )?;
             Ok(stream_index::has_events(connection, stream)? && !emitted.exists([stream])?)
         })
     }

@@ -26,6 +26,11 @@ pub(crate) enum Tie {
 /// The projections that feed a reader.
 pub(crate) type Feeders = BTreeMap<String, Tie>;
 
+/// The feeders with at least this tie, in order.
+pub(crate) fn tied(feeders: &Feeders, weakest: Tie) -> impl Iterator<Item = &String> {
+    feeders.iter().filter(move |&(_, &tie)| tie >= weakest).map(|(name, _)| name)
+}
+
 pub(crate) struct Node {
     pub version: Version,
     pub definition: Definition,
@@ -237,7 +242,7 @@ impl Wiring {
         }
         if !order.contains(&node) {
             readers.push(name);
-            for (feeder, _) in node.feeders.iter().filter(|&(_, &tie)| tie >= weakest) {
+            for feeder in tied(&node.feeders, weakest) {
                 self.visit(feeder, weakest, readers, order)?;
             }
             readers.pop();
@@ -259,17 +264,10 @@ impl Log {
 
     /// The live projections that link into streams which `reader` names, in order.
     pub fn linkers_for(&self, reader: &str, from: &Selection) -> Result<Vec<String>> {
-        let mut names = if from.names_sources() { self.linkers()? } else { Vec::new() };
-        names.retain(|name| name != reader);
-        let mut linkers = Vec::new();
-        for name in names {
-            if let Some(version) = self.version(&name, Role::Live)?
-                && self.snapshot(|connection| tie(connection, &version, from))? == Some(Tie::Links)
-            {
-                linkers.push(name);
-            }
+        if !from.names_sources() || self.linkers()?.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(linkers)
+        Ok(tied(&self.feeders(&self.wiring()?, reader, from)?, Tie::Links).cloned().collect())
     }
 
     /// The live projections that feed `reader`, if it reads `from`. A read of events has no name.

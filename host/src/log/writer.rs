@@ -73,7 +73,14 @@ impl<'a> Writer<'a> {
         self.streams.save(self.connection)?;
         self.tags.save(self.connection)?;
         if self.has_waiting_links {
+            let is_large = self.added() >= SCATTERED_IN_USUAL_CACHE;
+            if is_large {
+                PageCache::Wide.give_to(self.connection)?;
+            }
             links::resolve(self.connection, self.added_positions())?;
+            if is_large {
+                PageCache::Usual.give_to(self.connection)?;
+            }
         }
         Ok(())
     }
@@ -215,8 +222,7 @@ impl<'a> Writer<'a> {
                     aim.stream
                 )));
             }
-            links::add(self.connection, &event, aim)?;
-            self.has_waiting_links = true;
+            self.has_waiting_links |= links::add(self.connection, &event, aim)?;
         }
         Ok(Receipt { position: Position(event.position), revision: Revision(revision) })
     }

@@ -40,8 +40,8 @@ pub enum Error {
     },
     /// A projection has stopped at an event.
     #[error(
-        "projection {name} faulted {fault}\n\
-         Deploy a fixed version, or pass over the event with `foldhost skip {name}`."
+        "projection {name} faulted {fault}\nDeploy a fixed version, or {}.",
+        other_remedy(name, fault)
     )]
     Faulted {
         /// The projection.
@@ -83,8 +83,8 @@ pub enum Error {
     },
     /// A projection did not catch up in the time allowed.
     #[error(
-        "projection {name} has reached position {position} of {target} and time is up; \
-         wait longer with --timeout, or take what there is with --stale"
+        "projection {name} {} and time is up; wait longer with --timeout, or take what there is with --stale",
+        progress(*position, *target)
     )]
     Behind {
         /// The projection.
@@ -110,6 +110,20 @@ pub enum Error {
     /// A file or the machine failed.
     #[error("{0}")]
     Storage(String),
+}
+
+fn other_remedy(name: &str, fault: &Fault) -> String {
+    match fault.position {
+        Position(0) => "change that result".into(),
+        _ => format!("pass over the event with `foldhost skip {name}`"),
+    }
+}
+
+fn progress(position: Position, target: Position) -> String {
+    match position < target {
+        true => format!("has reached position {position} of {target}"),
+        false => "is being repaired after a delete or a change to its sources,".into(),
+    }
 }
 
 /// Who has to act on an [`Error`].

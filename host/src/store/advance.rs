@@ -10,7 +10,7 @@ use super::Store;
 use crate::fold::{self, Cure, End, Job, Outlet, Run};
 use crate::inputs::{Inputs, Linking};
 use crate::log::{Early, Version};
-use crate::model::{Definition, Keying, Position, Result, Selection};
+use crate::model::{Definition, Freshness, Keying, Position, Result, Selection};
 use crate::results::{Build, Halt, Origin, Results, Source};
 
 pub(super) type Sources = Arc<[Source]>;
@@ -33,6 +33,7 @@ pub(super) struct Folder<'a> {
     version: &'a Version,
     pub definition: Definition,
     purpose: Purpose,
+    started: Instant,
     deadline: Option<Instant>,
 }
 
@@ -68,7 +69,7 @@ impl<'a> Folder<'a> {
         deadline: Option<Instant>,
     ) -> Result<Self> {
         let definition = Definition::parse(&version.definition)?;
-        Ok(Self { store, results, version, definition, purpose, deadline })
+        Ok(Self { store, results, version, definition, purpose, started: Instant::now(), deadline })
     }
 
     pub fn start(&self) -> Result<Build> {
@@ -124,13 +125,21 @@ impl<'a> Folder<'a> {
         if build.deletions < now.deletions {
             match self.repair(build, &sources, now.deletions)? {
                 Some(End::Done) => {}
-                Some(End::OutOfTime) => return Ok(Some(Advanced::idle(End::OutOfTime))),
-                Some(End::Fault(_)) | None => return Ok(None),
+                Some(End::OutOfTime) if !self.has_tried_long() => {
+                    return Ok(Some(Advanced::idle(End::OutOfTime)));
+                }
+                _ => return Ok(None),
             }
         }
         let head = upto.map_or(now.head, |upto| upto.min(now.head));
         let head = sources.iter().fold(head, |head, source| head.min(source.build.position));
         self.fold(build, self.definition.from.clone(), sources, head).map(Some)
+    }
+
+    /// A repair that runs out of time keeps nothing. One that no usual read would see the end of gives way
+    /// to a rebuild, so that the deleted events go all the same.
+    fn has_tried_long(&self) -> bool {
+        self.started.elapsed() > Freshness::USUAL_WAIT / 2
     }
 
     pub fn origins(&self, sources: &Sources) -> Vec<Origin> {
@@ -156,6 +165,8 @@ impl<'a> Folder<'a> {
                 return Ok(false);
             }
         }
+        // The new links may be the input that a fault was for want of.
+        self.results.set_halt(build, None)?;
         self.results.set_origins(build, &origins)?;
         Ok(true)
     }
@@ -232,6 +243,7 @@ impl<'a> Folder<'a> {
         let advanced = self.fold(build, Selection::default(), sources, head.unwrap_or_default())?;
         match advanced.end {
             End::Fault(_) if is_repair => return Ok(None),
+            End::OutOfTime if is_repair && self.has_tried_long() => return Ok(None),
             End::Done if is_repair => self.results.note_repair(build, deletions, true)?,
             _ => {}
         }
@@ -309,7 +321,7 @@ impl<'a> Folder<'a> {
                 head,
                 limits: limit_values,
                 is_curable: cure.by_input,
-                epoch: cure.by_change.then(|| store.log.moment()).transpose()?.map(|now| now.epoch),
+                epoch: cure.by_change.then_some(epoch),
             }),
             // A fault that was being tried again stands until the fold has got past it.
             End::OutOfTime => standing

@@ -83,6 +83,10 @@ impl Store {
         let _building = Lock::wait(&self.build_lock(name))?;
         let live = self.log.version(name, Role::Live)?;
         if let Some(live) = live.as_ref().filter(|live| live.module == digest) {
+            // A deploy that was killed leaves its claims on streams behind.
+            if self.log.version(name, Role::Candidate)?.is_some() {
+                self.log.remove_versions(name, &[Role::Candidate])?;
+            }
             self.settle(name)?;
             return Ok(Deployed { name: name.into(), version: live.number, changed: 0 });
         }
@@ -123,9 +127,7 @@ impl Store {
         // A slow or broken version must not hold up its own replacement, though.
         let patience = (2 * started.elapsed()).max(Duration::from_secs(1));
         _ = self.advance_serving(name, Some(new.position), Some(Instant::now() + patience));
-        let old = self.serving_build(name)?.1;
-        self.send_emits(&old)?;
-        let changed = self.results.differences(&old, &new)?;
+        let changed = self.results.differences(&self.retire(name)?, &new)?;
         self.log.take_over(name, handled)?;
         self.results.serve(&mut new)?;
         self.send_emits(&new)?;
@@ -231,7 +233,7 @@ impl Store {
     pub fn remove(&self, name: &str) -> Result<()> {
         let _building = self.lock_existing(name)?;
         let _folding = Lock::wait(&self.fold_lock(name))?;
-        self.send_emits(&self.serving_build(name)?.1)?;
+        self.retire(name)?;
         // In this order a crash leaves a projection that rebuilds itself, and never ownerless results.
         self.results.drop_all(name)?;
         self.log.remove_versions(name, &[Role::Candidate, Role::Live, Role::Previous])?;

@@ -12,24 +12,26 @@ impl Store {
     /// True once nothing that was deleted by `began` is in any file.
     ///
     /// Every waited read does this for the whole tenant, or a projection that nobody reads would keep
-    /// deleted content for ever. What is in its way fails no read: the next one tries again.
-    pub(super) fn finish_deletes(&self, began: Moment, deadline: Option<Instant>) -> Result<bool> {
-        let deletions = began.deletions;
-        if self.erased.load(Ordering::Relaxed) >= deletions {
+    /// deleted content for ever. What is in its way fails no read: `info` tells, and the next one tries again.
+    pub(super) fn finish_deletes(&self, began: Moment, deadline: Option<Instant>) -> bool {
+        let is_done = self.erased.load(Ordering::Relaxed) >= began.deletions
+            || self.erase(began, deadline).unwrap_or(false);
+        if is_done && began.deletions > 0 {
+            self.erased.fetch_max(began.deletions, Ordering::Relaxed);
+        }
+        is_done
+    }
+
+    fn erase(&self, began: Moment, deadline: Option<Instant>) -> Result<bool> {
+        if self.results.erased()? >= began.deletions {
             return Ok(true);
         }
-        if self.results.erased()? < deletions {
-            if !self.repair_all(Moment { head: Position(0), ..began }, deadline)? {
-                return Ok(false);
-            }
-            let _erasing = Lock::wait(&self.folder.join("locks/erase"))?;
-            self.results.clear_leftovers()?;
-            if !(self.log.empty_wal()? && self.results.finish_erasure(deletions)?) {
-                return Ok(false);
-            }
+        if !self.repair_all(Moment { head: Position(0), ..began }, deadline)? {
+            return Ok(false);
         }
-        self.erased.fetch_max(deletions, Ordering::Relaxed);
-        Ok(true)
+        let _erasing = Lock::wait(&self.folder.join("locks/erase"))?;
+        self.results.clear_leftovers()?;
+        Ok(self.log.empty_wal()? && self.results.finish_erasure(began.deletions)?)
     }
 
     /// True if no build is left that has deleted events in it.

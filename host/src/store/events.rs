@@ -70,27 +70,19 @@ impl Store {
         }
         let Some(wait) = Wait::of(freshness) else { return Ok(()) };
         let began = self.log.moment()?;
-        self.wait_for_feeders("", selection, wait)?;
-        self.finish_deletes(began, wait.deadline).map(drop)
+        let waited = self.wait_for_feeders("", selection, wait);
+        self.finish_deletes(began, wait.deadline);
+        waited
     }
 
-    /// Calls `each` for the lines of an NDJSON file that [`Store::import`] reads back. It folds nothing.
-    pub fn export<E: From<Error>>(
-        &self,
-        mut each: impl FnMut(&str) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let ends = self.log.deleted_ends()?;
-        let mut line = Vec::new();
-        for event in
-            self.read(&Read { raw: true, freshness: Freshness::Stale, ..Read::default() })?
-        {
-            line.clear();
-            serde_json::to_writer(&mut line, &event?).map_err(Error::damaged)?;
-            each(str::from_utf8(&line).map_err(Error::damaged)?)?;
-        }
-        ends.into_iter().try_for_each(|(stream, revision)| {
-            each(&json!({"stream": stream, "revision": revision, "deleted": true}).to_string())
-        })
+    /// The lines of an NDJSON file that [`Store::import`] reads back. This folds nothing.
+    pub fn export(&self) -> Result<impl Iterator<Item = Result<String>> + '_> {
+        let ends = self.log.deleted_ends()?.into_iter().map(|(stream, revision)| {
+            Ok(json!({"stream": stream, "revision": revision, "deleted": true}).to_string())
+        });
+        let events =
+            self.read(&Read { raw: true, freshness: Freshness::Stale, ..Read::default() })?;
+        Ok(events.map(|event| serde_json::to_string(&event?).map_err(Error::damaged)).chain(ends))
     }
 
     /// The streams whose names start with `prefix`, in name order. Those that projections write are given

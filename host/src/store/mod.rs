@@ -55,6 +55,9 @@ pub struct Info {
     pub results_db: PathBuf,
     /// The log's last position.
     pub position: Position,
+    /// Deleted content may still be in the files. The next read that waits tries to clear it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub erasure_pending: bool,
 }
 
 impl Store {
@@ -105,7 +108,9 @@ impl Store {
     /// Where the files are, and the log's last position.
     pub fn info(&self) -> Result<Info> {
         let (events_db, results_db) = (self.log.path().into(), self.results.path().into());
-        Ok(Info { events_db, results_db, position: self.log.head()? })
+        let now = self.log.moment()?;
+        let erasure_pending = self.results.erased()? < now.deletions;
+        Ok(Info { events_db, results_db, position: now.head, erasure_pending })
     }
 
     /// The tenant's limits.

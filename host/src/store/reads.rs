@@ -100,7 +100,7 @@ impl Store {
             if views.contains("events") {
                 self.wait_for_feeders("", &Selection::default(), wait)?;
             }
-            self.finish_deletes(self.log.moment()?, wait.deadline)?;
+            self.finish_deletes(self.log.moment()?, wait.deadline);
         }
         for name in names.iter().filter(|name| views.contains(&name.to_ascii_lowercase())) {
             let AsOf { position, stale } = self.read_stored(name, wait, |_| Ok(()))?.1;

@@ -6,7 +6,7 @@ use super::Store;
 use super::advance::{Folder, Purpose};
 use crate::fold::End;
 use crate::log::{Handled, Version};
-use crate::model::{Position, Result};
+use crate::model::{Definition, Position, Result};
 use crate::results::Build;
 
 /// Whether the build was folded by this version, leaving out just the events that it skips.
@@ -75,6 +75,21 @@ impl Store {
                 return Ok((advanced.end, build));
             }
         }
+    }
+
+    /// The serving build, once its version can go without the next one emitting again.
+    pub(super) fn retire(&self, name: &str) -> Result<Build> {
+        let (version, build) = self.serving_build(name)?;
+        self.send_emits(&build)?;
+        // The links that it could have read and did not are history to a successor that does read them.
+        let read = self.log.linkers_for(name, &Definition::parse(&version.definition)?.from)?;
+        let mut handled = Handled::default();
+        for linker in self.log.linkers()?.into_iter().filter(|linker| !read.contains(linker)) {
+            let reached = self.results.serving(&linker)?.map(|linker| linker.position);
+            handled.add(linker, build.position.min(reached.unwrap_or(build.position)));
+        }
+        self.log.emit(name, &handled, |_| Ok(()))?;
+        Ok(build)
     }
 
     /// Writes the serving build's waiting events to the log, with how far it has handled its input.

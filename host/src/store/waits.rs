@@ -6,7 +6,7 @@ use super::Store;
 use super::serving::is_build_of;
 use crate::files::Lock;
 use crate::fold::End;
-use crate::log::{Feeders, Moment, Node, Tie, Wiring};
+use crate::log::{Feeders, Moment, Node, Tie, Wiring, tied};
 use crate::model::{Error, ErrorKind, Freshness, Position, Result, Selection};
 use crate::results::Build;
 
@@ -58,29 +58,30 @@ impl Store {
         {
             return Ok(build);
         }
-        let mut wiring = self.log.wiring()?;
-        let build = loop {
+        let settle = || loop {
+            let mut wiring = self.log.wiring()?;
+            let from = wiring.node(name)?.definition.from.clone();
+            let writers = self.wait_for_writers(&mut wiring, name, &from, wait);
             let node = wiring.node(name)?;
-            let writers = self.wait_for_writers(&wiring, name, &node.feeders, wait);
             if let Ok(_) | Err(Error::Faulted { .. }) = writers {
                 self.catch_up_chain(&wiring, node, wait.deadline)?;
             }
-            let is_same = match writers? {
-                true => std::mem::replace(&mut wiring, self.log.wiring()?).has_same_ties(&wiring),
-                false => true,
-            };
-            match self.current_build(wiring.node(name)?, began)? {
-                Ok(build) if is_same => break build.id,
+            writers?;
+            match self.current_build(node, began)? {
+                Ok(build) => return Ok(build.id),
                 Err(position) if has_passed(wait.deadline) => {
                     return Err(Error::Behind { name: name.into(), position, target: began.head });
                 }
-                _ => wiring = self.log.wiring()?,
+                Err(_) => {}
             }
         };
-        if self.finish_deletes(began, wait.deadline)? {
+        let build = settle();
+        if self.finish_deletes(began, wait.deadline)
+            && let Ok(build) = build
+        {
             self.settled.lock().insert(name.into(), (began, build));
         }
-        Ok(build)
+        build
     }
 
     /// Waits for all that a reader of `from` is fed by. It has a name if it is a projection's new version.
@@ -91,17 +92,29 @@ impl Store {
         wait: Wait,
     ) -> Result<()> {
         let mut wiring = self.log.wiring()?;
+        let feeders = self.wait_for_writers(&mut wiring, reader, from, wait)?;
+        let holders = wiring.in_order(tied(&feeders, Tie::Links), Tie::Links)?;
+        self.catch_up_all(&wiring, &holders, wait.deadline)
+    }
+
+    /// Catches up the writers in rounds, until their order has proved right, and returns the reader's feeders.
+    ///
+    /// First outputs can show it to be wrong, and so can a stored link that was waiting for an emitted event.
+    fn wait_for_writers(
+        &self,
+        wiring: &mut Wiring,
+        reader: &str,
+        from: &Selection,
+        wait: Wait,
+    ) -> Result<Feeders> {
         loop {
-            let feeders = self.log.feeders(&wiring, reader, from)?;
-            self.wait_for_writers(&wiring, reader, &feeders, wait)?;
-            let holders =
-                feeders.iter().filter(|&(_, &tie)| tie >= Tie::Links).map(|(name, _)| name);
-            self.catch_up_all(&wiring, &wiring.in_order(holders, Tie::Links)?, wait.deadline)?;
-            let before = std::mem::replace(&mut wiring, self.log.wiring()?);
-            if before.has_same_ties(&wiring)
-                && feeders == self.log.feeders(&wiring, reader, from)?
+            let (feeders, head) = (self.log.feeders(wiring, reader, from)?, self.log.head()?);
+            if !self.catch_up_writers(wiring, reader, &feeders, wait)?
+                || (std::mem::replace(wiring, self.log.wiring()?).has_same_ties(wiring)
+                    && feeders == self.log.feeders(wiring, reader, from)?
+                    && !self.log.has_emits_awaited(head)?)
             {
-                return Ok(());
+                return Ok(feeders);
             }
         }
     }
@@ -110,16 +123,14 @@ impl Store {
     /// Only the faults of those that are known to write to a source that it names are its concern.
     ///
     /// False if there are none.
-    fn wait_for_writers(
+    fn catch_up_writers(
         &self,
         wiring: &Wiring,
         reader: &str,
         feeders: &Feeders,
         wait: Wait,
     ) -> Result<bool> {
-        let named =
-            feeders.iter().filter(|&(_, &tie)| tie >= Tie::NamedEmits).map(|(name, _)| name);
-        let needed = wiring.in_order(named, Tie::NamedEmits)?;
+        let needed = wiring.in_order(tied(feeders, Tie::NamedEmits), Tie::NamedEmits)?;
         let mut writers: Vec<&Node> = Vec::new();
         for node in wiring.nodes().filter(|node| node.definition.may_write()) {
             let chain = wiring.in_order([&node.version.name], Tie::AnyEmits).unwrap_or_default();
@@ -213,9 +224,11 @@ impl Store {
             return Ok(Err(Position(0)));
         };
         let (results, mut origins) = (&node.definition.from.results, Vec::new());
-        let linkers =
-            node.feeders.iter().filter(|&(_, &tie)| tie == Tie::Links).map(|(name, _)| name);
-        for name in results.iter().chain(linkers) {
+        let holders: Vec<_> = match results.is_empty() {
+            true => tied(&node.feeders, Tie::Links).collect(),
+            false => results.iter().collect(),
+        };
+        for name in holders {
             origins.extend(self.results.serving(name)?.map(|it| it.as_origin(!results.is_empty())));
         }
         let is_current = build.position >= goal.head
