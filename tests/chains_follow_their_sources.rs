@@ -80,7 +80,10 @@ fn a_new_version_of_the_source_reaches_its_readers() {
     assert_eq!(store.seen("p"), json!({"all": ["0@b"]}));
 
     store.remove("source").unwrap();
-    assert!(matches!(store.texts("p", Freshness::default()), Err(Error::Orphaned { .. })));
+    for freshness in [Freshness::default(), Freshness::At(Position(1), Freshness::USUAL_WAIT)] {
+        assert!(matches!(store.texts("p", freshness), Err(Error::Orphaned { .. })));
+    }
+    assert!(matches!(store.verify("p"), Err(Error::Orphaned { .. })));
     store.deploy("source", &source("a")).unwrap();
     assert_eq!(store.seen("p"), json!({"all": ["0@a"]}));
 }

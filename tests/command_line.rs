@@ -5,6 +5,7 @@ use std::process::{Output, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::served::Served;
 use crate::support::{Fixture, Guest, assert_says, row};
 
 impl Fixture {
@@ -243,6 +244,66 @@ fn a_follower_gets_an_early_link_when_its_target_comes() {
     store.add("s", json!(1));
     assert_eq!(next()["link"]["revision"], 0);
     assert!(reader.wait().unwrap().success());
+}
+
+#[test]
+fn every_command_answers_through_a_server_as_it_does_without() {
+    let (alone, server, folder) = (Fixture::new(), Served::new(), tempfile::tempdir().unwrap());
+    let file = |name: &str, content: Vec<u8>| {
+        std::fs::write(folder.path().join(name), content).unwrap();
+        folder.path().join(name).display().to_string()
+    };
+    let module = |bonus| {
+        Guest::Raw.with(
+            json!({"define": {"search": ["note"]}, "bonus": bonus, "always": {"link": ["index"]}}),
+        )
+    };
+    let (one, two) = (file("1.wasm", module(0)), file("2.wasm", module(1)));
+    let rows = file("rows.csv", "key;at;n\né/1;02.01.2024;1,5\n..;03.01.2024;007\n".into());
+    let import = format!(
+        "import {rows} --stream {{key}} --type T --time {{at}} --time-format %d.%m.%Y --text n"
+    );
+    let lines = format!(
+        r#"append a?b T {{"do":"set","state":[1.50,12345678901234567890]}} --time 2024-01-01 --id x --metadata 1
+           append a?b T 1 --expect none|{import} --dry-run|{import}|{import}|import {one}|link l 0@é/1 --expect 5
+           deploy p {one} --dry-run|deploy p {one}|deploy p {rows}|deploy p {two} --dry-run|deploy p {two}|rollback p
+           read|read index --backwards --limit 2|read index --raw|read absent|read --limit 0|read --follow --limit 2
+           streams|streams --prefix é|export|get p a?b|get p é/1 --at 2|get p ..|get p absent|get q k|get p  --stale
+           query p --where count>=1 --order-by trail --desc|query p --search x|query p --limit 1|query p --follow --limit 2
+           sql SELECT[key],1,1/**/FROM[p]|sql SELECT[nothing]|pause p|append s T {{"do":"error"}} --time 2024-01-01
+           get p s|resume p|get p s|status p|skip p|status|logs p|verify p|rebuild p|delete .. --revision 0|query p|export
+           remove p|status|tenant limits cpu_ms=2000|tenant limits cpu_ms=1|tenant create b|tenant create b
+           append s T 1 --tenant c|tenant list|tenant remove b|tenant remove b|tenant usage b|token revoke x"#
+    );
+    for line in lines.split(['|', '\n']).map(str::trim) {
+        let changes_nothing = ["read", "streams", "get", "query", "sql", "status"]
+            .iter()
+            .any(|it| line.starts_with(it));
+        for line in
+            [format!("{line} --json"), line.into()].iter().take(1 + usize::from(changes_nothing))
+        {
+            let [local, served] = [&alone, &server.files].map(|files| {
+                let Output { status, stdout, stderr } = files.run(line);
+                let stderr = String::from_utf8(stderr).unwrap();
+                (
+                    status.code(),
+                    String::from_utf8(stdout).unwrap(),
+                    stderr.split(" at 20").next().unwrap().to_owned(),
+                )
+            });
+            assert_eq!(served, local, "{line}");
+            assert_ne!(local.0, Some(2), "{line}");
+        }
+    }
+    assert_says(server.get("/metrics"), &["/results/{key}", "/import", "/sql", "/rollback"]);
+
+    let token = server.files.prints("token create --scope read");
+    let remote =
+        |line: &str| alone.run(&format!("{line} --url {} --token {}", server.url, token.trim()));
+    assert!(remote("streams").status.success());
+    assert_says(String::from_utf8(remote("append s T 1").stderr).unwrap(), &["scope `write`"]);
+    server.files.prints(&format!("token revoke {}", token.trim()));
+    assert_says(String::from_utf8(remote("streams").stderr).unwrap(), &["revoked"]);
 }
 
 #[test]

@@ -72,6 +72,9 @@ fn an_export_keeps_links_and_gaps_so_that_a_dead_link_stays_dead() {
     let file: String = store.export().unwrap().map(|line| line.unwrap() + "\n").collect();
     assert!(!file.contains("forgotten"));
     assert_eq!(copy.import_text(file, &Import::default()).unwrap().events, 6);
+    copy.add_all([json!({"stream": "alone", "revision": 5, "deleted": true})]);
+    copy.add("alone", json!({}));
+    assert_eq!(copy.stream("alone"), ["6@alone"]);
     copy.add_all(["s", "linked"].map(|stream| row(stream, json!({}))));
     assert_eq!(copy.stream("s"), ["0@s", "2@s", "4@s"]);
     assert_eq!(copy.stream("l"), ["2@s via 0@l", "4@s via 3@l"]);

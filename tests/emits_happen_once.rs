@@ -92,7 +92,13 @@ fn input_that_emitted_nothing_has_been_handled_too() {
 fn emit_from_now_passes_over_the_history_for_good() {
     let mut store = Fixture::new();
     store.add("in", json!({}));
-    store.deploy_with("p", &emitter(Guest::Batch, 0), &Deploy { emit_from_now: true }).unwrap();
+    store
+        .deploy_with(
+            "p",
+            &emitter(Guest::Batch, 0),
+            &Deploy { emit_from_now: true, ..Deploy::default() },
+        )
+        .unwrap();
     lose_results(&mut store);
     store.add("in", json!({}));
     assert_eq!((causes(&store), store.stored_count("p")), (vec![2], 2));
@@ -103,7 +109,13 @@ fn a_fix_emits_from_the_fault_on_and_a_failed_version_emits_nothing() {
     let store = Fixture::new();
     store.add_all([json!({}), json!({"do": "error"}), json!({})].map(|data| row("in", data)));
     store.deploy("p", &emitter(Guest::Batch, 0)).unwrap_err();
-    store.deploy_with("p", &emitter(Guest::Batch, 1), &Deploy { emit_from_now: true }).unwrap_err();
+    store
+        .deploy_with(
+            "p",
+            &emitter(Guest::Batch, 1),
+            &Deploy { emit_from_now: true, ..Deploy::default() },
+        )
+        .unwrap_err();
     assert_eq!(store.events().len(), 4);
     let define = json!({"from": {"categories": ["in"]}});
     store

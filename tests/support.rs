@@ -115,6 +115,8 @@ impl Fixture {
         command
             .env("FOLDHOST_DATA", self.folder.path())
             .env_remove("FOLDHOST_TENANT")
+            .env_remove("FOLDHOST_URL")
+            .env_remove("FOLDHOST_TOKEN")
             .args(arguments);
         command
     }

@@ -185,6 +185,12 @@ impl Database {
     }
 }
 
+/// How much of one of the connection's databases is in use.
+pub(crate) fn bytes(connection: &Connection, schema: &str) -> Result<u64> {
+    let ask = |name| connection.pragma_query_value(Some(schema), name, |row| row.get::<_, u64>(0));
+    Ok(ask("page_count")?.saturating_sub(ask("freelist_count")?) * ask("page_size")?)
+}
+
 /// How many pages a connection keeps. Memory is taken only as pages are read.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum PageCache {

@@ -19,6 +19,8 @@
 
 #![warn(missing_docs)]
 
+mod api;
+mod child;
 mod database;
 mod files;
 mod fold;
@@ -28,22 +30,41 @@ mod inputs;
 mod log;
 mod model;
 mod project;
+mod protocol;
 mod results;
+mod server;
 mod slots;
 mod sql;
 mod store;
+mod tenants;
 
+pub use api::{Action, Api, Client, Each, Local, Upload};
 pub use import::{Csv, DecimalMark, Import, Imported, Mapping, parse_time};
 pub use inputs::{Events, Read};
 pub use jiff::Timestamp;
 pub use log::Deleted;
 pub use model::{
-    Comparison, Conflict, Error, ErrorKind, Event, Expect, Fault, Field, Filter, Freshness, Json,
-    Limit, Limits, Link, NewEvent, Operand, Position, Query, Receipt, Result, Revision, Stream,
+    Append, Comparison, Conflict, Error, ErrorKind, Event, Expect, Fault, Field, Filter, Freshness,
+    Json, Limit, Limits, Link, NewEvent, Operand, Position, Query, Receipt, Result, Revision,
+    Stream,
 };
 pub use project::build_project;
 pub use results::Entry;
+pub use server::Server;
 pub use sql::SqlRow;
 pub use store::{
-    Answer, AsOf, Deploy, Deployed, Difference, Info, Phase, SqlAnswer, Status, Store, Verified,
+    Answer, AsOf, Change, Deploy, Deployed, Difference, Info, KeyState, Phase, SqlAnswer, Status,
+    Store, Update, Verified,
 };
+pub use tenants::{NewToken, Scope, Token, Usage};
+
+/// What the `foldhost` binary does as a [helper](Store::with_helper): it takes on the limits, does the task
+/// from standard input to standard output, and returns its exit code.
+#[doc(hidden)]
+pub fn run_helper(task: &str, millis: u64, bytes: u64) -> u8 {
+    child::serve(millis, bytes, |input, output| match task {
+        "compile" => guest::compile_for_parent(input, output),
+        "sql" => sql::run_for_parent(input, output),
+        _ => Err(Error::Storage(format!("this helper has no task {task:?}"))),
+    })
+}

@@ -4,6 +4,7 @@
 
 mod native;
 mod reads;
+mod server;
 #[path = "../../src/cli/usage.rs"]
 mod usage;
 
@@ -32,8 +33,11 @@ struct Options {
     /// How many results the reads are made on
     #[arg(long, default_value_t = 1_000_000)]
     results: u64,
+    /// How many tenants share a server
+    #[arg(long, default_value_t = 1000)]
+    tenants: usize,
     /// Run only this part
-    #[arg(long, value_parser = ["native", "reads"])]
+    #[arg(long, value_parser = ["native", "reads", "fairness", "tenants"])]
     only: Option<String>,
     /// How often each side runs
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
@@ -63,7 +67,12 @@ fn main() -> Result<()> {
         Some(Baseline::NativeImport { ndjson, folder }) => native::import(&ndjson, &folder),
         Some(Baseline::NativeRebuild { folder }) => native::rebuild(&folder),
         None => {
-            let parts = [("native", beside_native as fn(&Options) -> _), ("reads", beside_sqlite)];
+            let parts = [
+                ("native", beside_native as fn(&Options) -> _),
+                ("reads", beside_sqlite),
+                ("fairness", server::fairness),
+                ("tenants", server::many_tenants),
+            ];
             let mut parts = parts
                 .iter()
                 .filter(|(name, _)| options.only.as_deref().is_none_or(|only| only == *name));
@@ -75,6 +84,13 @@ fn main() -> Result<()> {
 /// Not the system's temporary folder, which may be in memory, where fsync is free.
 fn scratch() -> Result<tempfile::TempDir> {
     Ok(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?)
+}
+
+fn write_usage(options: &Options, path: &Path) -> Result<()> {
+    let mut file = BufWriter::new(File::create(path)?);
+    usage::write(options.events, options.customers, options.seed, &mut file)?;
+    file.flush()?;
+    Ok(file.get_ref().sync_all()?)
 }
 
 fn beside_sqlite(options: &Options) -> Result<()> {
@@ -98,10 +114,7 @@ fn beside_native(options: &Options) -> Result<()> {
     let scratch = scratch()?;
     let [ndjson, ours, theirs] =
         ["usage.ndjson", "foldhost", "native"].map(|name| scratch.path().join(name));
-    let mut file = BufWriter::new(File::create(&ndjson)?);
-    usage::write(options.events, options.customers, options.seed, &mut file)?;
-    file.flush()?;
-    file.get_ref().sync_all()?;
+    write_usage(options, &ndjson)?;
 
     let foldhost = || {
         let mut command = Command::new(env!("CARGO_BIN_EXE_foldhost"));

@@ -1,15 +1,11 @@
 //! `append`, `link`, `delete`, `read`, `export` and `streams`.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use foldhost::{ErrorKind, Event, Expect, Json, NewEvent, Revision, Store, parse_time};
+use foldhost::{Api, Event, Expect, Json, NewEvent, Revision, Stream, parse_time};
 
-use super::output::{Output, counted};
+use super::output::{Output, counted, following, printing};
 use super::waiting::Waiting;
-
-const FOLLOW_POLL: Duration = Duration::from_millis(50);
 
 /// Append one event
 #[derive(Args)]
@@ -36,13 +32,13 @@ pub struct Append {
 }
 
 impl Append {
-    pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
+    pub fn run(self, api: &dyn Api, out: &mut Output) -> Result<()> {
         let data: Json = self.data.parse().context("DATA is not JSON")?;
         let mut event = NewEvent::new(self.kind, data);
         event.time = self.time.as_deref().map(parse_time).transpose()?;
         event.metadata =
             self.metadata.map(|json| json.parse()).transpose().context("--metadata is not JSON")?;
-        self.terms.append(store, &self.stream, event, out)
+        self.terms.append(api, &self.stream, event, out)
     }
 }
 
@@ -59,13 +55,15 @@ struct Terms {
 impl Terms {
     fn append(
         self,
-        store: &Store,
+        api: &dyn Api,
         stream: &str,
         mut event: NewEvent,
         out: &mut Output,
     ) -> Result<()> {
         event.id = self.id;
-        let receipt = store.append(stream, self.expect, &[event])?;
+        let part =
+            foldhost::Append { stream: stream.into(), expect: self.expect, events: vec![event] };
+        let receipt = *api.append_all(&[part])?.first().context("the append got no receipt")?;
         let (position, revision) = (receipt.position, receipt.revision);
         out.report(
             &receipt,
@@ -88,9 +86,9 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
+    pub fn run(self, api: &dyn Api, out: &mut Output) -> Result<()> {
         let link = NewEvent::new("$>", serde_json::Value::from(self.target));
-        self.terms.append(store, &self.stream, link, out)
+        self.terms.append(api, &self.stream, link, out)
     }
 }
 
@@ -106,19 +104,16 @@ pub struct Delete {
 }
 
 impl Delete {
-    pub fn run(self, store: &Store, yes: bool, out: &mut Output) -> Result<()> {
+    pub fn run(self, api: &dyn Api, yes: bool, out: &mut Output) -> Result<()> {
         let Self { stream, revision } = self;
         let question = match revision {
             Some(revision) => format!("Delete revision {revision} of {stream} for good?"),
             None => format!("Delete all of {stream} for good?"),
         };
         ensure!(yes || out.confirm(question)?, "nothing was deleted");
-        let deleted = store.delete(&stream, revision.map(Revision))?;
+        let deleted = api.delete(&stream, revision.map(Revision))?;
         let events = counted(deleted.events, "event");
-        out.report(
-            &deleted,
-            format_args!("Deleted {events}. The next read of results repairs them."),
-        )
+        out.report(&deleted, format_args!("Deleted {events}. Results repair themselves."))
     }
 }
 
@@ -154,30 +149,21 @@ pub struct Read {
 }
 
 impl Read {
-    pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
+    pub fn run(self, api: &dyn Api, out: &mut Output) -> Result<()> {
         let Self { stream, category, kind, from, backwards, limit, follow, raw, waiting } = self;
         let freshness = waiting.freshness(None);
-        let mut read =
+        let read =
             foldhost::Read { stream, category, kind, from, backwards, raw, after: None, freshness };
-        let mut left = limit.unwrap_or(usize::MAX);
-        loop {
-            match store.read(&read) {
-                Ok(mut events) => {
-                    for event in events.by_ref().take(left) {
-                        print_event(&event?, out)?;
-                        left -= 1;
-                    }
-                    read.after = read.after.max(Some(events.head()));
-                }
-                Err(error) if follow && error.kind() == ErrorKind::NotFound => {}
-                Err(error) => return Err(error.into()),
-            }
-            if !follow || left == 0 {
-                return out.or_say("No events.");
-            }
-            out.flush()?;
-            std::thread::sleep(FOLLOW_POLL);
+        if follow {
+            return following(limit.unwrap_or(usize::MAX) as u64, out, print_event, |each| {
+                api.follow_events(&read, each)
+            });
         }
+        printing(
+            |event| print_event(&event, out),
+            |each| api.read(&read, limit.unwrap_or(usize::MAX), each),
+        )?;
+        out.or_say("No events.")
     }
 }
 
@@ -193,8 +179,8 @@ pub fn print_event(event: &Event, out: &mut Output) -> Result<()> {
     )
 }
 
-pub fn export(store: &Store, out: &mut Output) -> Result<()> {
-    store.export()?.try_for_each(|line| out.line(&line?))
+pub fn export(api: &dyn Api, out: &mut Output) -> Result<()> {
+    printing(|line: String| out.line(&line), |each| api.export(each))
 }
 
 /// List streams
@@ -208,16 +194,11 @@ pub struct Streams {
 }
 
 impl Streams {
-    pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
-        store.wait_for_outputs(self.waiting.freshness(None))?;
-        for stream in store.streams(&self.prefix) {
-            let stream = stream?;
-            out.row(
-                &stream,
-                ["stream", "events", "revision"],
-                [&stream.name, &stream.events, &stream.revision],
-            )?;
-        }
+    pub fn run(self, api: &dyn Api, out: &mut Output) -> Result<()> {
+        let print = |it: Stream| {
+            out.row(&it, ["stream", "events", "revision"], [&it.name, &it.events, &it.revision])
+        };
+        printing(print, |each| api.streams(&self.prefix, self.waiting.freshness(None), each))?;
         out.or_say("No streams.")
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use foldhost::{Csv, DecimalMark, Mapping, Store};
+use foldhost::{Api, Csv, DecimalMark, Mapping, Upload};
 
 use super::events::print_event;
 use super::output::{Output, counted};
@@ -68,7 +68,7 @@ pub struct Import {
 }
 
 impl Import {
-    pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
+    pub fn run(self, api: &dyn Api, out: &mut Output) -> Result<()> {
         let Self { file, stream, kind, time, id, .. } = self;
         let options = foldhost::Import {
             mapping: stream.zip(kind).map(|(stream, kind)| Mapping { stream, kind, time, id }),
@@ -87,8 +87,9 @@ impl Import {
             again: self.again,
         };
         let imported = match file.to_str() {
-            Some("-") => store.import_from("standard input", std::io::stdin().lock(), &options)?,
-            _ => store.import(&file, &options)?,
+            Some("-") => api
+                .import(Upload::Reader("standard input", &mut std::io::stdin().lock()), &options)?,
+            _ => api.import(Upload::Path(&file), &options)?,
         };
         if options.dry_run && !out.json {
             imported.sample.iter().try_for_each(|event| print_event(event, out))?;

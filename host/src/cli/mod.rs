@@ -6,8 +6,10 @@ mod import;
 mod output;
 mod projections;
 mod results;
+mod serve;
 mod spreadsheet;
 mod tenant;
+mod token;
 mod usage;
 mod waiting;
 
@@ -18,7 +20,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
-use foldhost::{ErrorKind, Store};
+use foldhost::{Action, Api, Client, ErrorKind, Local};
 
 use self::output::{Output, printable};
 
@@ -57,6 +59,12 @@ struct Global {
         default_value = "default"
     )]
     tenant: String,
+    /// The server to go through [default: the one that holds the data folder, if any]
+    #[arg(long, global = true, env = "FOLDHOST_URL")]
+    url: Option<String>,
+    /// The token for that server
+    #[arg(long, global = true, env = "FOLDHOST_TOKEN", hide_env_values = true)]
+    token: Option<String>,
     /// How many instances of a projection fold side by side [default: one for each core]
     #[arg(long, global = true, value_name = "N", env = "FOLDHOST_THREADS")]
     threads: Option<NonZeroUsize>,
@@ -72,6 +80,19 @@ struct Global {
 enum Command {
     /// Show the whole story on generated data, in a temporary folder
     Demo,
+    Serve(serve::Serve),
+    #[command(hide = true)]
+    Helper {
+        task: String,
+        millis: u64,
+        bytes: u64,
+    },
+    #[command(flatten)]
+    OnTenant(OnTenant),
+}
+
+#[derive(Subcommand)]
+enum OnTenant {
     Append(events::Append),
     Link(events::Link),
     Delete(events::Delete),
@@ -91,13 +112,22 @@ enum Command {
     Rebuild(projections::Named),
     /// Fold the whole log again on the side, and compare with the stored results
     Verify(projections::Named),
+    /// Have the version that was live before take over again
+    Rollback(projections::Named),
+    /// Stop folding a projection
+    Pause(projections::Named),
+    /// Carry on after a pause
+    Resume(projections::Named),
     /// Pass over the event at which a projection has faulted
     Skip(projections::Named),
     /// Remove a projection with its results and links; the events stay
     Remove(projections::Named),
-    /// Look at or change the tenant
+    /// Manage tenants, their limits and usage
     #[command(subcommand)]
     Tenant(tenant::Command),
+    /// Manage the tokens that a server takes
+    #[command(subcommand)]
+    Token(token::Command),
     /// Show where the files are, and the log's last position
     Info,
 }
@@ -123,36 +153,68 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn run(command: Command, global: &Global, out: &mut Output) -> Result<()> {
-    let progress = out.progress();
-    let open = || {
-        let store = Store::open_tenant(&global.data, &global.tenant)?.with_progress(progress);
-        Ok::<_, foldhost::Error>(match global.threads {
+/// This very binary, even if an upgrade has replaced its file.
+fn helper() -> Result<PathBuf> {
+    let own = PathBuf::from("/proc/self/exe");
+    Ok(if own.exists() { own } else { std::env::current_exe()? })
+}
+
+/// The server that is named, or that holds the data folder, and otherwise the files themselves.
+fn connect(global: &Global, tenant: &str, out: &Output) -> Result<Box<dyn Api>> {
+    let token = global.token.as_deref();
+    let client = match &global.url {
+        Some(url) => Some(Client::new(url, token, tenant)?),
+        None => Client::of_folder(&global.data, token, tenant)?,
+    };
+    if let Some(client) = client {
+        return Ok(Box::new(client));
+    }
+    let (progress, threads, helper) = (out.progress(), global.threads, helper()?);
+    Ok(Box::new(Local::new(&global.data, tenant, move |store| {
+        let store = store.with_progress(progress.clone()).with_helper(&helper);
+        match threads {
             Some(threads) => store.with_threads(threads),
             None => store,
-        })
+        }
+    })))
+}
+
+fn run(command: Command, global: &Global, out: &mut Output) -> Result<()> {
+    let command = match command {
+        Command::Demo => return demo::run(&run_in_demo, out),
+        Command::Serve(serve) => return serve.run(&global.data, helper()?, out),
+        Command::Helper { task, millis, bytes } => {
+            std::process::exit(foldhost::run_helper(&task, millis, bytes).into())
+        }
+        Command::OnTenant(command) => command,
     };
+    let named = if let OnTenant::Tenant(command) = &command { command.tenant() } else { None };
+    let api = connect(global, named.unwrap_or(&global.tenant), out)?;
+    let api = api.as_ref();
     match command {
-        Command::Demo => demo::run(&run_in_demo, out),
-        Command::Append(append) => append.run(&open()?, out),
-        Command::Link(link) => link.run(&open()?, out),
-        Command::Delete(delete) => delete.run(&open()?, global.yes, out),
-        Command::Import(import) => import.run(&open()?, out),
-        Command::Export => events::export(&open()?, out),
-        Command::Read(read) => read.run(&open()?, out),
-        Command::Streams(streams) => streams.run(&open()?, out),
-        Command::Deploy(deploy) => deploy.run(&open()?, out),
-        Command::Status(status) => status.run(&open()?, out),
-        Command::Logs(named) => named.logs(&open()?, out),
-        Command::Get(get) => get.run(&open()?, out),
-        Command::Query(query) => query.run(&open()?, out),
-        Command::Sql(sql) => sql.run(&open()?, out),
-        Command::Verify(named) => named.verify(&open()?, out),
-        Command::Rebuild(named) => named.rebuild(&open()?, out),
-        Command::Skip(named) => named.skip(&open()?, out),
-        Command::Remove(named) => named.remove(&open()?, global.yes, out),
-        Command::Tenant(command) => command.run(&open()?, out),
-        Command::Info => tenant::info(&open()?, out),
+        OnTenant::Append(append) => append.run(api, out),
+        OnTenant::Link(link) => link.run(api, out),
+        OnTenant::Delete(delete) => delete.run(api, global.yes, out),
+        OnTenant::Import(import) => import.run(api, out),
+        OnTenant::Export => events::export(api, out),
+        OnTenant::Read(read) => read.run(api, out),
+        OnTenant::Streams(streams) => streams.run(api, out),
+        OnTenant::Deploy(deploy) => deploy.run(api, out),
+        OnTenant::Status(status) => status.run(api, out),
+        OnTenant::Logs(named) => named.logs(api, out),
+        OnTenant::Get(get) => get.run(api, out),
+        OnTenant::Query(query) => query.run(api, out),
+        OnTenant::Sql(sql) => sql.run(api, out),
+        OnTenant::Verify(named) => named.verify(api, out),
+        OnTenant::Rebuild(named) => named.act(Action::Rebuild, api, out),
+        OnTenant::Rollback(named) => named.rollback(api, out),
+        OnTenant::Pause(named) => named.act(Action::Pause, api, out),
+        OnTenant::Resume(named) => named.act(Action::Resume, api, out),
+        OnTenant::Skip(named) => named.act(Action::Skip, api, out),
+        OnTenant::Remove(named) => named.remove(api, global.yes, out),
+        OnTenant::Tenant(command) => command.run(api, global.yes, out),
+        OnTenant::Token(command) => command.run(api, out),
+        OnTenant::Info => tenant::info(api, out),
     }
 }
 
@@ -160,5 +222,5 @@ fn run(command: Command, global: &Global, out: &mut Output) -> Result<()> {
 fn run_in_demo(arguments: &[&str], out: &mut Output) -> Result<()> {
     let start = ["foldhost", "--data=data", "--tenant=default"];
     let Cli { command, global } = Cli::try_parse_from(start.iter().chain(arguments))?;
-    run(command, &global, out)
+    run(command, &Global { url: None, ..global }, out)
 }

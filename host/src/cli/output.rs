@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::Result;
 use comfy_table::{Table, presets};
+use foldhost::Each;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
@@ -17,7 +19,7 @@ const BAR_AFTER: Duration = Duration::from_millis(200);
 
 pub struct Output {
     pub json: bool,
-    stdout: BufWriter<StdoutLock<'static>>,
+    stdout: BufWriter<Stdout>,
     rows: Vec<Vec<String>>,
     has_header: bool,
     /// A terminal's. Rows are cut to it.
@@ -31,12 +33,12 @@ impl Output {
         let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%  {elapsed}");
         bar.set_style(style.expect("a valid template"));
         let width = console::Term::stdout().size_checked().map(|(_, columns)| columns.into());
-        let stdout = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+        let stdout = BufWriter::with_capacity(64 << 10, io::stdout());
         Self { json, stdout, rows: Vec::new(), has_header: false, width, bar }
     }
 
     /// Draws on standard error, if that is a terminal.
-    pub fn progress(&self) -> impl Fn(u64, u64) + Send + Sync + 'static {
+    pub fn progress(&self) -> impl Fn(u64, u64) + Clone + Send + Sync + 'static {
         let bar = self.bar.clone();
         move |done, total| {
             if bar.elapsed() > BAR_AFTER {
@@ -176,6 +178,41 @@ impl Output {
         io::stdin().read_line(&mut answer)?;
         Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
     }
+}
+
+/// Has `read` call `print` for each item, and stops it at the first that cannot be printed.
+pub fn printing<T, R>(
+    mut print: impl FnMut(T) -> Result<()>,
+    read: impl FnOnce(Each<'_, T>) -> foldhost::Result<R>,
+) -> Result<R> {
+    let mut printed = Ok(());
+    let outcome = read(&mut |item| unless_failed(&mut printed, print(item)))?;
+    printed.map(|()| outcome)
+}
+
+/// Keeps the first failure to print, and stops the read there.
+pub fn unless_failed(printed: &mut Result<()>, outcome: Result<()>) -> ControlFlow<()> {
+    *printed = outcome;
+    if printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+}
+
+/// Has `follow` call `print` for at most `left` items, and flushes whenever it pauses.
+pub fn following<T>(
+    mut left: u64,
+    out: &mut Output,
+    print: impl Fn(&T, &mut Output) -> Result<()>,
+    follow: impl FnOnce(Each<'_, Option<T>>) -> foldhost::Result<()>,
+) -> Result<()> {
+    let mut printed = Ok(());
+    follow(&mut |item| {
+        let outcome = match item.filter(|_| left > 0) {
+            Some(item) => print(&item, out).map(|()| left -= 1),
+            None => out.flush(),
+        };
+        unless_failed(&mut printed, outcome)?;
+        if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    })?;
+    printed
 }
 
 /// Escapes control characters, so that users' text cannot command a terminal.

@@ -1,14 +1,13 @@
 //! `get`, `query` and `sql`.
 
 use std::fmt::Display;
-use std::ops::ControlFlow;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use foldhost::{AsOf, Error, Field, Filter, Freshness, SqlRow, Store};
+use foldhost::{Api, AsOf, Entry, Field, Filter, Freshness, Json, KeyState, SqlRow, Update};
 use serde_json::Value;
 
-use super::output::Output;
+use super::output::{Output, following, printing, unless_failed};
 use super::spreadsheet::{Sheet, json_cell, text_cell, write_row};
 use super::waiting::Waiting;
 
@@ -34,12 +33,6 @@ fn remark_if_stale(as_of: AsOf, out: &mut Output) -> Result<()> {
     Ok(())
 }
 
-/// Keeps the first failure to print, and stops the read there.
-fn unless_failed(printed: &mut Result<()>, outcome: Result<()>) -> ControlFlow<()> {
-    *printed = outcome;
-    if printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-}
-
 /// Read one result, including everything appended so far
 #[derive(Args)]
 #[command(after_help = "Example: foldhost get cart cart-1")]
@@ -54,17 +47,10 @@ pub struct Get {
 }
 
 impl Get {
-    pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
+    pub fn run(self, api: &dyn Api, out: &mut Output) -> Result<()> {
         let Self { name, key, moment } = self;
-        let answer = store.get(&name, &key, moment.freshness())?;
-        let Some(state) = &answer.state else {
-            let position = answer.as_of.position;
-            return Err(Error::NotFound(format!(
-                "{name} has no key {key:?} as of position {position}"
-            ))
-            .into());
-        };
-        out.report(&answer, state)?;
+        let answer = api.get(&name, &key, moment.freshness())?;
+        out.report(&answer, answer.state.as_ref().map_or("", Json::as_str))?;
         if out.json { Ok(()) } else { remark_if_stale(answer.as_of, out) }
     }
 }
@@ -98,30 +84,44 @@ pub struct Query {
     /// Print CSV, with a column for each field
     #[arg(long, conflicts_with = "json")]
     csv: bool,
+    /// Keep printing the results that change
+    #[arg(long, conflicts_with_all = ["csv", "at", "order_by", "desc"])]
+    follow: bool,
     #[command(flatten)]
     moment: Moment,
 }
 
 impl Query {
-    pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
-        let Self { name, prefix, filters, search, order_by, desc, limit, csv, moment } = self;
+    pub fn run(self, api: &dyn Api, out: &mut Output) -> Result<()> {
+        let Self { name, prefix, filters, search, order_by, desc, limit, csv, follow, moment } =
+            self;
         ensure!(!(csv && out.json), "--csv and --json cannot go together");
         let query = foldhost::Query { prefix, filters, search, order_by, descending: desc, limit };
-        let (mut sheet, mut printed) = (csv.then(Sheet::new).transpose()?, Ok(()));
-        let as_of = store.query(&name, &query, moment.freshness(), |entry| {
-            let outcome = match &mut sheet {
-                Some(sheet) => sheet.add(&entry),
-                None => out.row(&entry, ["key", "state"], [&entry.key, &entry.state]),
-            };
-            unless_failed(&mut printed, outcome)
-        })?;
-        printed?;
+        let freshness = moment.freshness();
+        if follow {
+            return following(limit.unwrap_or(u64::MAX), out, print_update, |each| {
+                api.follow_results(&name, &query, freshness, each)
+            });
+        }
+        let mut sheet = csv.then(Sheet::new).transpose()?;
+        let print = |entry: Entry| match &mut sheet {
+            Some(sheet) => sheet.add(&entry),
+            None => out.row(&entry, ["key", "state"], [&entry.key, &entry.state]),
+        };
+        let as_of = printing(print, |each| api.query(&name, &query, freshness, each))?;
         match sheet {
             Some(sheet) => sheet.write(&mut out.csv())?,
             None => out.or_say("No results.")?,
         }
         remark_if_stale(as_of, out)
     }
+}
+
+fn print_update(update: &Update, out: &mut Output) -> Result<()> {
+    let Update::Changed(KeyState { key, state }) = update else {
+        return out.report(update, "(The results have been replaced. All of them follow.)");
+    };
+    out.row(update, ["key", "state"], [key, &state.as_ref().map_or("(gone)", Json::as_str)])
 }
 
 /// Run a read-only SQL query over `events` and a view for each projection
@@ -141,11 +141,11 @@ pub struct Sql {
 }
 
 impl Sql {
-    pub fn run(self, store: &Store, out: &mut Output) -> Result<()> {
+    pub fn run(self, api: &dyn Api, out: &mut Output) -> Result<()> {
         ensure!(!(self.csv && out.json), "--csv and --json cannot go together");
         let (freshness, mut printed) = (self.waiting.freshness(None), Ok(()));
         if !self.csv {
-            let answer = store.sql(&self.query, freshness, |row| {
+            let answer = api.sql(&self.query, freshness, &mut |row| {
                 unless_failed(&mut printed, print_row(&row, out))
             })?;
             printed?;
@@ -162,7 +162,7 @@ impl Sql {
             write_row(&mut sheet, row.values.iter().map(|value| json_cell(&value.to_string())))
         };
         let answer =
-            store.sql(&self.query, freshness, |row| unless_failed(&mut printed, print(row)))?;
+            api.sql(&self.query, freshness, &mut |row| unless_failed(&mut printed, print(row)))?;
         printed?;
         if !has_header {
             write_row(&mut sheet, header(&answer.columns))?;

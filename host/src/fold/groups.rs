@@ -7,7 +7,6 @@ use std::ops::RangeInclusive;
 
 use compact_str::CompactString;
 use foldhost_wire as wire;
-use rayon::prelude::*;
 
 use super::feed::{Feed, Input, Parcel};
 use super::job::{End, Job, Timing};
@@ -61,9 +60,10 @@ fn regroup(job: &Job<'_>, draft: &mut Draft<'_>) -> Result<End> {
             });
             let inputs: Vec<_> = present.collect();
             let share = inputs.len().div_ceil(job.threads).max(MEMBERS_PER_CALL);
-            let shares = || inputs.par_chunks(share).map(|share| keys_of(job, share)).collect();
             let mut joined = Vec::new();
-            for keys in job.program.sandbox.run::<Vec<_>>(shares) {
+            for keys in
+                job.workers.map(inputs.chunks(share).collect(), |share| keys_of(job, share))?
+            {
                 match keys? {
                     Ok(keys) => {
                         joined.extend(keys.into_iter().map(|(key, mark)| (key, &page[mark].0)))

@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use std::time::Instant;
 
 use super::outlet::Outlet;
-use crate::guest::{Failure, Program};
+use crate::guest::{Failure, Program, Workers};
 use crate::inputs::Inputs;
-use crate::model::{Definition, Error, Fault, Limits};
+use crate::model::{Definition, Error, Fault, Limits, Result};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
@@ -19,7 +19,10 @@ pub(crate) struct Job<'a> {
     pub limits: &'a Limits,
     /// The most instances to run side by side.
     pub threads: usize,
+    pub workers: &'a Workers,
     pub deadline: Option<Instant>,
+    /// Asked after each commit, with the size of the fold's temporary files. Its error ends the fold.
+    pub go_on: &'a (dyn Fn(u64) -> Result<()> + Sync),
     /// Hears the position reached.
     pub progress: &'a (dyn Fn(u64) + Sync),
 }

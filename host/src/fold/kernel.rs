@@ -28,7 +28,11 @@ pub(super) fn run<F: Feed>(
     let mut pass = Pass::new(job, feed, timing);
     let mut suspects: Option<Stumble> = None;
     let start = done;
+    let mut is_first = true;
     while done < last {
+        if !std::mem::take(&mut is_first) {
+            (job.go_on)(draft.temporary_bytes()?)?;
+        }
         // The first step is always taken, so that even the shortest waits add up.
         if done > start && job.is_out_of_time() {
             return Ok(Run { reached: done, end: End::OutOfTime, cure: Cure::default() });
@@ -84,7 +88,7 @@ fn fold_alone<F: Feed>(
     };
     let mut alone = Alone { job, timing, draft, key: None, outputs: Vec::new(), output_bytes: 0 };
     for input in &inputs {
-        match job.program.sandbox.run(|| alone.fold(input)) {
+        match job.workers.run(|| alone.fold(input))? {
             Ok(()) => {}
             Err(Failure::Host(error)) => return Err(error),
             Err(Failure::Guest(message)) => {
@@ -120,7 +124,9 @@ impl<'a> Alone<'a, '_> {
             route(job, lane.guest.as_mut(), std::slice::from_ref(input), 0, 1)
         })?;
         for (key, step) in routed.iter().flat_map(Piece::steps) {
-            self.key = Some(key.into());
+            if self.key.replace(key.into()).is_some() {
+                (job.go_on)(self.draft.temporary_bytes()?)?;
+            }
             let mut piece = Piece::default();
             piece.push((0, input), &[], key, step.hash);
             let (changes, outputs) = self.on_fresh_lane(|lane, draft| {

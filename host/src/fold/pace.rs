@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-const FIRST_ROUND: u64 = 64;
+/// Small, since each input may take all of its CPU time.
+const FIRST_ROUND: u64 = 4;
 /// Enough that a lane which finishes early finds more to route.
 const PARCELS_PER_LANE: u64 = 16;
 /// A parcel of small events then fits a core's own cache.

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rayon::prelude::*;
 
 use super::feed::{Feed, Parcel};
 use super::job::{Job, Stop, Stumble, Timing};
@@ -26,6 +25,7 @@ const ROUND_BYTES: usize = 32 << 20;
 const INPUTS_PER_LANE: u64 = 32;
 /// A crash loses at most about this much work, unless commits would then take a large part of the time.
 const COMMIT_EVERY: Duration = Duration::from_secs(2);
+const LONGEST_ROUND: Duration = Duration::from_secs(2);
 const WORK_PER_COMMIT: u32 = 10;
 const COMMIT_TIME_PER_KEY: Duration = Duration::from_micros(2);
 
@@ -118,7 +118,7 @@ impl<'a, F: Feed> Pass<'a, F> {
         self.wanted_lanes = wanted;
         // Instances of a large runtime must leave most of the memory to states.
         let room = self.job.limits[Limit::MemoryBytes] / 8;
-        self.job.program.sandbox.run(|| {
+        self.job.workers.try_run(|| {
             while self.lanes.is_empty() || (self.lanes.len() < wanted && self.memory.used() < room)
             {
                 let lane =
@@ -126,7 +126,7 @@ impl<'a, F: Feed> Pass<'a, F> {
                 self.lanes.push(lane.map_err(|failure| Stop::new(failure, first..=last, false))?);
             }
             Ok(())
-        })
+        })?
     }
 
     fn is_short_of_memory(&self) -> bool {
@@ -157,11 +157,18 @@ impl<'a, F: Feed> Pass<'a, F> {
         let count = if singly { 1 } else { self.pace.parcel(lanes) };
         let parcels_left = self.pace.round().div_ceil(count);
         let dispenser = Mutex::new(Dispenser { next, last, parcels_left, bytes: 0 });
+        // Routing alone says nothing of what folding costs.
+        let is_telling = !dealt.is_empty();
         dealt.resize_with(lanes, Vec::new);
 
         let work = |(lane, pieces): (&mut Lane<'_>, Vec<Piece>)| {
+            let began = Instant::now();
             for piece in pieces {
                 if let Some(marks) = piece.marks() {
+                    // Slow inputs have come after quick ones. Starting over slowly keeps timeouts and pauses prompt.
+                    if began.elapsed() > LONGEST_ROUND {
+                        return Err(Stop::Stumble(Stumble { marks, on_save: false }));
+                    }
                     lane.apply(&piece, draft)
                         .map_err(|failure| Stop::new(failure, marks, false))?;
                 }
@@ -179,10 +186,7 @@ impl<'a, F: Feed> Pass<'a, F> {
                 routed.push((*parcel.marks.start(), pieces));
             }
         };
-        let outcomes = job
-            .program
-            .sandbox
-            .run(|| self.lanes.par_iter_mut().zip(dealt).with_max_len(1).map(work).collect());
+        let outcomes = job.workers.try_map(self.lanes.iter_mut().zip(dealt).collect(), work)?;
         let mut routed = concat_or_earliest_stop(outcomes)?;
 
         routed.sort_unstable_by_key(|(first_mark, _)| *first_mark);
@@ -196,7 +200,10 @@ impl<'a, F: Feed> Pass<'a, F> {
             memory_growth: self.memory.used().saturating_sub(memory_before),
             memory_limit: job.limits[Limit::MemoryBytes],
         };
-        self.pace.adapt(&cost, lanes);
+        job.workers.meter.add_memory(self.memory.used(), cost.time);
+        if is_telling {
+            self.pace.adapt(&cost, lanes);
+        }
         Ok((dispenser.into_inner().next - 1, dealt))
     }
 
@@ -207,11 +214,7 @@ impl<'a, F: Feed> Pass<'a, F> {
         let save = |lane: &mut Lane<'_>| {
             lane.save(most_bytes).map_err(|failure| Stop::new(failure, first..=last, true))
         };
-        let outcomes = self
-            .job
-            .program
-            .sandbox
-            .run(|| self.lanes.par_iter_mut().with_max_len(1).map(save).collect());
+        let outcomes = self.job.workers.try_map(self.lanes.iter_mut().collect(), save)?;
         let mut changes = concat_or_earliest_stop(outcomes)?;
         // A stable sort merges the lanes' sorted runs.
         changes.sort_by(|a, b| a.key.cmp(&b.key));

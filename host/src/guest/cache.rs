@@ -2,59 +2,132 @@
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{Read, Write};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use parking_lot::Mutex;
+use lru::LruCache;
+use parking_lot::{Condvar, Mutex};
 use wasmtime::component::Component;
 
 use super::{Program, Sandbox};
-use crate::model::Result;
+use crate::child::Helper;
+use crate::model::{Error, Limit, Result};
 
+/// Each compilation can take gigabytes.
+const COMPILERS: usize = 2;
+const HELD_BYTES: usize = 512 << 20;
+
+/// The programs that are in memory. Tenants can share them, since a digest stands for its module.
+pub(crate) struct Programs {
+    held: Mutex<LruCache<String, Arc<Program>>>,
+    compilers: Mutex<usize>,
+    compiled: Condvar,
+}
+
+impl Programs {
+    pub fn new(most: usize) -> Arc<Self> {
+        let held = Mutex::new(LruCache::new(NonZeroUsize::new(most).unwrap_or(NonZeroUsize::MIN)));
+        Arc::new(Self { held, compilers: Mutex::new(0), compiled: Condvar::new() })
+    }
+
+    fn hold(&self, digest: &str, program: Arc<Program>) {
+        let bytes = |program: &Program| {
+            let image = program.component.component().image_range();
+            image.end.addr() - image.start.addr()
+        };
+        let mut held = self.held.lock();
+        held.put(digest.into(), program);
+        while held.len() > 1 && held.iter().map(|(_, it)| bytes(it)).sum::<usize>() > HELD_BYTES {
+            held.pop_lru();
+        }
+    }
+
+    fn compiling<T>(&self, work: impl FnOnce() -> T) -> T {
+        let mut running = self.compilers.lock();
+        self.compiled.wait_while(&mut running, |running| *running == COMPILERS);
+        *running += 1;
+        let outcome = parking_lot::MutexGuard::unlocked(&mut running, work);
+        *running -= 1;
+        self.compiled.notify_one();
+        outcome
+    }
+}
+
+/// One tenant's compiled modules.
 pub(crate) struct Cache {
-    folder: PathBuf,
-    programs: Mutex<HashMap<String, Arc<Program>>>,
+    tenant: PathBuf,
+    pub programs: Arc<Programs>,
+    /// So that no tenant has all of the compilers.
+    turn: Mutex<()>,
 }
 
 impl Cache {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder, programs: Mutex::default() }
+    pub fn new(tenant: &Path) -> Self {
+        Self { tenant: tenant.into(), programs: Programs::new(128), turn: Mutex::default() }
     }
 
-    /// The program whose module has this digest. `wasm` is asked for only if it must be compiled.
-    pub fn program(
+    fn folder(&self) -> PathBuf {
+        self.tenant.join("compiled")
+    }
+
+    /// The program whose module has this digest. `wasm` is asked for only if it must be compiled, which
+    /// `helper` does in a child process if there is one.
+    pub fn program<W: AsRef<[u8]>>(
         &self,
         digest: &str,
-        wasm: impl FnOnce() -> Result<Vec<u8>>,
+        helper: Option<Helper<'_>>,
+        wasm: impl FnOnce() -> Result<W>,
     ) -> Result<Arc<Program>> {
-        if let Some(program) = self.programs.lock().get(digest) {
-            return Ok(program.clone());
+        let held = || self.programs.held.lock().get(digest).cloned();
+        if let Some(program) = held() {
+            return Ok(program);
         }
         let sandbox = Sandbox::shared()?;
-        match self.read(sandbox, digest) {
-            Some(component) => Ok(self.hold(digest, Program::link(sandbox, &component)?)),
-            None => Ok(self.insert(digest, Program::compile(&wasm()?)?)),
+        let (component, is_new) = match (self.read(sandbox, digest), helper) {
+            (Some(component), _) => (component, false),
+            (None, None) => (Program::compile(wasm()?.as_ref())?, true),
+            (None, Some(helper)) => {
+                let (_turn, wasm) = (self.turn.lock(), wasm()?);
+                if let Some(program) = held() {
+                    return Ok(program);
+                }
+                (self.programs.compiling(|| self.compile_in_child(&helper, wasm.as_ref()))?, true)
+            }
+        };
+        let program = Arc::new(Program::link(sandbox, &component)?);
+        if is_new {
+            self.keep(digest, &program);
+        }
+        self.programs.hold(digest, program.clone());
+        Ok(program)
+    }
+
+    fn compile_in_child(&self, helper: &Helper<'_>, wasm: &[u8]) -> Result<Component> {
+        let (limits, mut code) = ([Limit::CompileMillis, Limit::CompileBytes], Vec::new());
+        let mut output = helper.run("compile", limits, wasm, "compiling the module")?;
+        output.read_to_end(&mut code).map_err(|error| Error::file(&self.tenant, error))?;
+        // SAFETY: this very binary has made the code, and Wasmtime refuses that of another version.
+        unsafe { Component::deserialize(&Sandbox::shared()?.engine, code) }
+            .map_err(|error| Error::Storage(format!("cannot load the compiled module: {error:#}")))
+    }
+
+    /// Saves the program, unless that has been done.
+    pub fn ensure_kept(&self, digest: &str, program: &Program) {
+        if !self.folder().join(digest).exists() {
+            self.keep(digest, program);
         }
     }
 
-    pub fn insert(&self, digest: &str, program: Program) -> Arc<Program> {
+    fn keep(&self, digest: &str, program: &Program) {
         // A cache that cannot be written costs a compilation next time, and nothing else.
-        _ = self.write(digest, &program);
-        self.hold(digest, program)
+        _ = self.write(digest, program);
     }
 
-    fn hold(&self, digest: &str, program: Program) -> Arc<Program> {
-        let program = Arc::new(program);
-        self.programs.lock().insert(digest.into(), program.clone());
-        program
-    }
-
-    /// Forgets every module but these.
+    /// Removes the files of every module but these.
     pub fn retain(&self, digests: &[String]) {
-        self.programs.lock().retain(|digest, _| digests.contains(digest));
-        for file in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+        for file in fs::read_dir(self.folder()).into_iter().flatten().flatten() {
             if !digests.iter().any(|digest| file.file_name() == digest.as_str()) {
                 _ = fs::remove_file(file.path());
             }
@@ -62,7 +135,7 @@ impl Cache {
     }
 
     fn read(&self, sandbox: &Sandbox, digest: &str) -> Option<Component> {
-        let file = fs::read(self.folder.join(digest)).ok()?;
+        let file = fs::read(self.folder().join(digest)).ok()?;
         let (stamp, code) = file.split_first_chunk()?;
         if seal(sandbox, digest, code) != *stamp {
             return None;
@@ -72,14 +145,23 @@ impl Cache {
     }
 
     fn write(&self, digest: &str, program: &Program) -> wasmtime::Result<()> {
-        let code = program.component.component().serialize()?;
-        crate::files::create_folder(&self.folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-        file.write_all(seal(program.sandbox, digest, &code).as_bytes())?;
+        let (code, folder) = (program.component.component().serialize()?, self.folder());
+        // Not its parents, or a tenant that has been removed meanwhile would come back.
+        _ = fs::create_dir(&folder);
+        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+        file.write_all(seal(Sandbox::shared()?, digest, &code).as_bytes())?;
         file.write_all(&code)?;
-        file.persist(self.folder.join(digest))?;
+        file.persist(folder.join(digest))?;
         Ok(())
     }
+}
+
+/// The child's side of a compilation.
+pub(crate) fn compile_for_parent(wasm: &[u8], output: &mut dyn Write) -> Result<()> {
+    let failed =
+        |error: wasmtime::Error| Error::Storage(format!("cannot hand the module on: {error:#}"));
+    let code = Program::compile(wasm)?.serialize().map_err(failed)?;
+    output.write_all(&code).map_err(|error| failed(error.into()))
 }
 
 /// Catches a torn or damaged file, and one made for another module, engine or processor.

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use wasmtime::component::Linker;
@@ -13,14 +14,37 @@ use crate::model::{Error, Result};
 
 /// How often a running guest's CPU time is looked at.
 const TICK: Duration = Duration::from_millis(20);
+/// A guest in the background offers its core this often. However low its priority, the kernel would let it
+/// keep the core until its own next tick, which can be several times as long as a whole request.
+const BACKGROUND_TICK: Duration = Duration::from_micros(250);
+/// Such a thread gets a tenth of a core that another wants, so it is slowed and never starved.
+const BACKGROUND_NICENESS: i32 = 10;
 const GUEST_STACK_BYTES: usize = 1 << 20;
 /// Well above the guest's share: overrunning a thread's stack would abort the process.
-const WORKER_STACK_BYTES: usize = 8 << 20;
+pub(crate) const WORKER_STACK_BYTES: usize = 8 << 20;
 
 pub(crate) struct Sandbox {
     pub(super) engine: Engine,
     pub(super) linker: Linker<Host>,
     workers: rayon::ThreadPool,
+}
+
+/// How many jobs are running in the background.
+pub(super) static BACKGROUND_JOBS: AtomicUsize = AtomicUsize::new(0);
+
+/// A worker for each core.
+pub(super) fn pool(is_background: bool) -> Result<rayon::ThreadPool, rayon::ThreadPoolBuildError> {
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(std::thread::available_parallelism().map_or(1, NonZeroUsize::get))
+        .stack_size(WORKER_STACK_BYTES)
+        .thread_name(|index| format!("foldhost-{index}"))
+        .start_handler(move |_| {
+            // Only Linux has a niceness for each thread.
+            if is_background && cfg!(target_os = "linux") {
+                _ = rustix::process::nice(BACKGROUND_NICENESS);
+            }
+        })
+        .build()
 }
 
 impl Sandbox {
@@ -42,23 +66,22 @@ impl Sandbox {
                 .cranelift_nan_canonicalization(true)
                 .relaxed_simd_deterministic(true),
         )?;
-        let workers = rayon::ThreadPoolBuilder::new()
-            .num_threads(std::thread::available_parallelism().map_or(1, NonZeroUsize::get))
-            .stack_size(WORKER_STACK_BYTES)
-            .thread_name(|index| format!("foldhost-{index}"))
-            .build()?;
         let ticked = engine.clone();
         std::thread::Builder::new().name("foldhost-tick".into()).spawn(move || {
             loop {
-                std::thread::sleep(TICK);
+                std::thread::sleep(if BACKGROUND_JOBS.load(Relaxed) > 0 {
+                    BACKGROUND_TICK
+                } else {
+                    TICK
+                });
                 ticked.increment_epoch();
             }
         })?;
-        Ok(Self { linker: wasi::linker(&engine)?, engine, workers })
+        Ok(Self { linker: wasi::linker(&engine)?, engine, workers: pool(false)? })
     }
 
     /// Runs `work` on a worker. Parallel iterators inside it use the other workers.
-    pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+    pub(super) fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         self.workers.install(work)
     }
 }

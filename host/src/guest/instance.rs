@@ -8,9 +8,9 @@ use wasmtime::component::{self, InstancePre, ResourceTable};
 use wasmtime::{Store, Trap, UpdateDeadline};
 use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
 
-use super::Failure;
 use super::memory::{Memory, Share};
 use super::wasi::{self, Printed};
+use super::{Failure, workers};
 use crate::model::{Error, Limit, Limits, clipped};
 
 const WASI_HANDLES: usize = 1000;
@@ -58,7 +58,8 @@ impl Instance {
         store.set_hostcall_fuel(memory.limits[Limit::MemoryBytes] as usize);
         // Ticks are wall time. They only prompt a look at CPU time, so a busy machine faults nobody.
         store.epoch_deadline_callback(|store| {
-            if ThreadTime::now().as_duration() > store.data().cpu_deadline {
+            let now = ThreadTime::now().as_duration();
+            if now > store.data().cpu_deadline || workers::make_way(now) {
                 return Err(store
                     .data()
                     .limits()

@@ -9,16 +9,18 @@ mod memory;
 mod plain;
 mod program;
 mod wasi;
+mod workers;
 
 use std::borrow::Cow;
 
 use foldhost_wire::Events;
 
 pub(crate) use self::bindings::Written;
-pub(crate) use self::cache::Cache;
-pub(crate) use self::engine::Sandbox;
+pub(crate) use self::cache::{Cache, Programs, compile_for_parent};
+pub(crate) use self::engine::{Sandbox, WORKER_STACK_BYTES};
 pub(crate) use self::memory::Memory;
 pub(crate) use self::program::{Interface, Program};
+pub(crate) use self::workers::{Meter, Workers};
 use crate::model::{Error, Limit, Limits, json};
 
 /// SQLite's JSON functions, which index and filter states, give up at 1,000.
@@ -47,7 +49,7 @@ impl From<Error> for Failure {
 
 /// One instance, with the functions of `batch.wit` whichever interface it exports.
 ///
-/// Each call has the CPU time of one event, and must be made on a [`Sandbox`] worker.
+/// Each call has the CPU time of one event, and must be made through [`Workers`].
 /// Replies are the guest's own bytes, and may be malformed.
 pub(crate) trait Guest: Send {
     fn route(&mut self, events: &Events) -> Result<Vec<u8>, Failure>;

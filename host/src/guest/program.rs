@@ -8,7 +8,7 @@ use super::batch::Batch;
 use super::bindings::{folder, projector};
 use super::instance::{Host, Instance};
 use super::plain::Plain;
-use super::{Failure, Guest, Memory, Sandbox};
+use super::{Failure, Guest, Memory, Sandbox, Workers};
 use crate::model::{Error, Limits, Result};
 
 const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
@@ -22,14 +22,13 @@ pub(crate) enum Interface {
 }
 
 pub(crate) struct Program {
-    pub sandbox: &'static Sandbox,
     pub(super) component: InstancePre<Host>,
     projector: projector::GuestIndices,
     folder: Option<folder::GuestIndices>,
 }
 
 impl Program {
-    pub fn compile(wasm: &[u8]) -> Result<Self> {
+    pub(super) fn compile(wasm: &[u8]) -> Result<Component> {
         if wasm.starts_with(CORE_MODULE_HEADER) {
             return Err(Error::input(
                 "this is a core Wasm module, and a projection is a component; \
@@ -40,11 +39,9 @@ impl Program {
             return Err(Error::input("this is not a Wasm component"));
         }
         let sandbox = Sandbox::shared()?;
-        let component =
-            sandbox.run(|| Component::from_binary(&sandbox.engine, wasm)).map_err(|error| {
-                Error::Input(format!("this is not a valid Wasm component: {error:#}"))
-            })?;
-        Self::link(sandbox, &component)
+        sandbox
+            .run(|| Component::from_binary(&sandbox.engine, wasm))
+            .map_err(|error| Error::Input(format!("this is not a valid Wasm component: {error:#}")))
     }
 
     pub(super) fn link(sandbox: &'static Sandbox, component: &Component) -> Result<Self> {
@@ -59,15 +56,15 @@ impl Program {
             ))
         })?;
         let folder = folder::GuestIndices::new(&component).ok();
-        Ok(Self { sandbox, component, projector, folder })
+        Ok(Self { component, projector, folder })
     }
 
     /// The module's definition, as it gives it. Also shows that its exports have the right types.
-    pub fn describe(&self, limits: &Limits) -> Result<String> {
-        let described = self.sandbox.run(|| {
+    pub fn describe(&self, limits: &Limits, workers: &Workers) -> Result<String> {
+        let described = workers.run(|| {
             self.start(Interface::Fastest, &Memory::new(limits))?;
             self.start_plain(&Memory::new(limits))?.describe()
-        });
+        })?;
         described.map_err(|failure| match failure {
             Failure::Guest(message) => {
                 Error::Input(format!("the module failed to describe itself: {message}"))

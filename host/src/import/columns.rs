@@ -8,7 +8,10 @@ use csv::StringRecord;
 use crate::model::{Error, Result, clipped};
 
 /// What stands between a number's whole part and its fraction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, utoipa::ToSchema,
+)]
+#[serde(rename_all = "lowercase")]
 pub enum DecimalMark {
     /// `12.50`
     Point,

@@ -59,7 +59,7 @@ pub struct Import {
 }
 
 /// What an import did, or would do.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Imported {
     /// How many events were written.
@@ -67,7 +67,7 @@ pub struct Imported {
     /// How many rows were not written, because their ids show that they are there already.
     pub repeated: u64,
     /// What was assumed about the file, in sentences for the user to check.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     /// The first few events.
     #[serde(skip)]
@@ -78,6 +78,7 @@ pub(crate) fn run(
     log: &Log,
     source: Source,
     options: &Import,
+    room: Option<u64>,
     progress: &Progress,
 ) -> Result<Imported> {
     let has_times = options.mapping.as_ref().is_none_or(|mapping| mapping.time.is_some());
@@ -127,10 +128,10 @@ pub(crate) fn run(
             if let Some(time) = writer.note_import(&digest)?.filter(|_| !options.again) {
                 return Err(Conflict::Imported { file: source.name.clone(), time }.into());
             }
-            let imported = write(writer, batches, &text)?;
+            let imported = write(writer, batches, &text, room)?;
             // A panic closes the channel just as the end of the file does, and must not be committed.
             parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            if options.dry_run || imported.events + imported.repeated == 0 {
+            if options.dry_run {
                 writer.abandon();
             }
             Ok(imported)
@@ -145,16 +146,22 @@ fn write(
     writer: &mut Writer<'_>,
     batches: Receiver<Result<Batch>>,
     text: &Text<'_>,
+    room: Option<u64>,
 ) -> Result<Imported> {
-    let mut rows = 0;
+    let (mut rows, mut gaps) = (0, 0);
     for batch in batches {
         let batch = batch?;
         let (lines, events): (Vec<_>, Vec<_>) = batch.events().unzip();
         writer
             .import(&events)
             .map_err(|(index, cause)| text.at(lines.get(index).copied().unwrap_or(1), cause))?;
-        rows += events.iter().filter(|event| !event.is_gap).count() as u64;
+        writer.check_room(room)?;
+        rows += events.len() as u64;
+        gaps += events.iter().filter(|event| event.is_gap).count() as u64;
     }
     let (events, sample) = (writer.added(), writer.first_added(SAMPLE_EVENTS)?);
-    Ok(Imported { events, repeated: rows - events, sample, notes: Vec::new() })
+    if rows == 0 {
+        writer.abandon();
+    }
+    Ok(Imported { events, repeated: rows - gaps - events, sample, notes: Vec::new() })
 }

@@ -31,6 +31,10 @@ impl Source {
         if path.is_file() { Ok(Self { name, file }) } else { Self::spool(&name, file, scratch) }
     }
 
+    pub fn of_file(name: &str, file: File) -> Self {
+        Self { name: name.into(), file }
+    }
+
     /// Copies a pipe into a nameless file, so that a slow writer never holds the log's lock.
     pub fn spool(name: &str, mut reader: impl Read, scratch: &Path) -> Result<Self> {
         let file = tempfile::tempfile_in(scratch).map_err(|error| Error::file(scratch, error))?;

@@ -34,7 +34,8 @@ pub struct Read {
     /// Only what has arrived since an earlier read's [`Events::head`], in order of arrival. That includes
     /// links that were waiting for their target then.
     pub after: Option<Position>,
-    /// Whether to wait for the projections that may emit or link into what is read.
+    /// Whether to wait for the projections that may emit or link into what is read. As of an earlier
+    /// position, the read ends there and waits for nothing.
     pub freshness: Freshness,
 }
 
@@ -90,8 +91,11 @@ struct StreamWalk<'a> {
 impl<'a> Events<'a> {
     /// `sources` are the projections that link into the selection.
     pub(crate) fn new(log: &'a Log, read: &Read, sources: Arc<[Source]>) -> Result<Self> {
-        let head =
-            sources.iter().fold(log.head()?, |head, source| head.min(source.build.position)).0;
+        let head = match read.freshness {
+            Freshness::At(position, _) => position.min(log.head()?),
+            _ => log.head()?,
+        };
+        let head = sources.iter().fold(head, |head, source| head.min(source.build.position)).0;
         let linking = match read.after {
             _ if read.raw => Linking::Raw,
             Some(_) => Linking::Followed(Early::AtItsTarget),
@@ -112,7 +116,9 @@ impl<'a> Events<'a> {
                 Walk::Stream(StreamWalk { name, connection, chunk, is_derived, cursors }.into())
             }
             (stream, after) => {
-                let first_revision = if stream.is_some() { std::mem::take(&mut from) } else { 0 };
+                let revision = if stream.is_some() { std::mem::take(&mut from) } else { 0 };
+                // A repair renumbers a projection's links, so a new one can have an old revision.
+                let first_revision = if inputs.sources.is_empty() { revision } else { 0 };
                 from = from.max(after.map_or(0, |after| after.0.saturating_add(1)));
                 let candidates = inputs.candidates(if read.backwards { 1 } else { from.max(1) })?;
                 Walk::Log { candidates, first_revision }
@@ -193,25 +199,42 @@ impl<'a> Events<'a> {
         Ok(Some(if backwards { first } else { reached }))
     }
 
-    fn advance(&mut self) -> Result<Option<Event>> {
+    /// The revision or position to look at next, unless the read is at its end.
+    pub(crate) fn unread(&self) -> Option<u64> {
+        self.next
+    }
+
+    /// The next event with its revision or position, if it is found within the `steps` that are left.
+    pub(crate) fn next_within(&mut self, steps: &mut usize) -> Result<Option<(u64, Event)>> {
         while self.fetched.is_empty()
+            && *steps > 0
             && let Some(next) = self.next.take()
             && let Some(place) = self.fetch(next)?
         {
             self.next = if self.backwards { place.checked_sub(1) } else { place.checked_add(1) };
             self.resume_from = place + 1;
+            *steps = steps.saturating_sub(if let Walk::Log { .. } = self.walk {
+                STEP as usize / 8
+            } else {
+                1
+            });
         }
-        let Some(Fetched { event, link, .. }) = self.fetched.pop_front() else { return Ok(None) };
+        let Some(Fetched { place, event, link }) = self.fetched.pop_front() else {
+            return Ok(None);
+        };
         let event = Arc::unwrap_or_clone(event);
-        Ok(Some(match link {
-            // A projection's link is stored as no event, so a raw one is made up.
-            Some(Link { stream, revision }) if self.inputs.linking == Linking::Raw => {
-                let (kind, data) =
-                    (SHORT_LINK.into(), link::short_data(&event.stream, event.revision).into());
-                Event { stream, revision, kind, data, id: None, metadata: None, ..event }
-            }
-            link => Event { link, ..event },
-        }))
+        Ok(Some((
+            place,
+            match link {
+                // A projection's link is stored as no event, so a raw one is made up.
+                Some(Link { stream, revision }) if self.inputs.linking == Linking::Raw => {
+                    let (kind, data) =
+                        (SHORT_LINK.into(), link::short_data(&event.stream, event.revision).into());
+                    Event { stream, revision, kind, data, id: None, metadata: None, ..event }
+                }
+                link => Event { link, ..event },
+            },
+        )))
     }
 }
 
@@ -287,6 +310,6 @@ impl Iterator for Events<'_> {
     type Item = Result<Event>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.advance().transpose()
+        self.next_within(&mut { usize::MAX }).map(|next| next.map(|(_, event)| event)).transpose()
     }
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use rusqlite::{Connection, OptionalExtension};
+use serde::{Deserialize, Serialize};
 
 use super::Log;
 use super::emits::Handled;
 use super::wiring::Wiring;
-use crate::model::{Definition, Error, Limit, Position, Result};
+use crate::model::{Definition, Error, Limit, Position, Result, Selection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct VersionId(pub u64);
@@ -43,6 +44,19 @@ pub(crate) struct Version {
     pub definition: String,
     /// The positions of the events that it passes over.
     pub skips: BTreeSet<u64>,
+    pub terms: Terms,
+}
+
+/// How a version was deployed.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Terms {
+    /// It passes over every event that faults.
+    pub skips_faults: bool,
+    /// It emits nothing for input up to here.
+    pub emits_after: Position,
+    /// Nobody waits for its takeover, so whoever serves the tenant sees to it.
+    pub is_detached: bool,
 }
 
 pub(super) fn no_such_projection(name: &str) -> Error {
@@ -52,14 +66,25 @@ pub(super) fn no_such_projection(name: &str) -> Error {
 pub(super) fn find(connection: &Connection, name: &str, role: Role) -> Result<Option<Version>> {
     let row = connection
         .prepare_cached(
-            "SELECT id, number, module, definition FROM versions WHERE name = ? AND role = ?",
+            "SELECT id, number, module, definition, terms FROM versions WHERE name = ? AND role = ?",
         )?
         .query_row((name, role.as_str()), |row| row.try_into())
         .optional()?;
-    let Some((id, number, module, definition)) = row else { return Ok(None) };
+    let Some((id, number, module, definition, terms)): Option<(_, _, _, _, String)> = row else {
+        return Ok(None);
+    };
+    let terms = serde_json::from_str(&terms).map_err(Error::damaged)?;
     let mut skips = connection.prepare_cached("SELECT position FROM skips WHERE version = ?")?;
     let skips = skips.query_map([id], |row| row.get(0))?.collect::<Result<_, _>>()?;
-    Ok(Some(Version { id: VersionId(id), name: name.into(), number, module, definition, skips }))
+    Ok(Some(Version {
+        id: VersionId(id),
+        name: name.into(),
+        number,
+        module,
+        definition,
+        skips,
+        terms,
+    }))
 }
 
 fn delete(connection: &Connection, name: &str, role: Role) -> Result<()> {
@@ -70,11 +95,36 @@ fn delete(connection: &Connection, name: &str, role: Role) -> Result<()> {
     Ok(())
 }
 
+/// After a rollback, the previous version is the later one.
+fn next_number(connection: &Connection, live: &Version) -> Result<u32> {
+    let previous = find(connection, &live.name, Role::Previous)?;
+    Ok(previous.map_or(live.number, |previous| previous.number.max(live.number)) + 1)
+}
+
+fn release_claims(connection: &Connection, version: VersionId) -> Result<()> {
+    for table in ["claims", "output_kinds"] {
+        connection.execute(&format!("DELETE FROM {table} WHERE version = ?"), [version.0])?;
+    }
+    Ok(())
+}
+
+fn is_paused(connection: &Connection, name: &str) -> Result<bool> {
+    Ok(connection.prepare_cached("SELECT 1 FROM paused WHERE projection = ?")?.exists([name])?)
+}
+
 pub(super) fn live_names(connection: &Connection) -> Result<Vec<String>> {
     let mut statement =
-        connection.prepare("SELECT name FROM versions WHERE role = ? ORDER BY name")?;
+        connection.prepare_cached("SELECT name FROM versions WHERE role = ? ORDER BY name")?;
     let names = statement.query_map([Role::Live.as_str()], |row| row.get(0))?;
     Ok(names.collect::<Result<_, _>>()?)
+}
+
+fn check_results(connection: &Connection, name: &str, from: &Selection) -> Result<()> {
+    if from.results.is_empty() {
+        Ok(())
+    } else {
+        Wiring::load(connection)?.check_results(connection, name, from)
+    }
 }
 
 impl Log {
@@ -104,24 +154,20 @@ impl Log {
     }
 
     /// Adds a version: live if it is the first, otherwise the candidate.
-    ///
-    /// A first one emits nothing for `handled`.
     pub fn add_version(
         &self,
         name: &str,
         digest: &str,
         wasm: &[u8],
         definition: &str,
-        handled: &Handled,
+        terms: Terms,
     ) -> Result<Version> {
         let (limits, from) = (self.limits()?, Definition::parse(definition)?.from);
         self.change(|connection| {
-            if !from.results.is_empty() {
-                Wiring::load(connection)?.check_results(connection, name, &from)?;
-            }
+            check_results(connection, name, &from)?;
             delete(connection, name, Role::Candidate)?;
             let (role, number) = match find(connection, name, Role::Live)? {
-                Some(live) => (Role::Candidate, live.number + 1),
+                Some(live) => (Role::Candidate, next_number(connection, &live)?),
                 None => {
                     let names = live_names(connection)?;
                     limits.check(Limit::Projections, names.len() + 1, "one more projection")?;
@@ -130,44 +176,84 @@ impl Log {
                             "{name:?} differs from the projection {twin:?} only in case, which SQL ignores"
                         )));
                     }
-                    handled.save(connection, name)?;
+                    Handled::all_up_to(terms.emits_after).save(connection, name)?;
                     (Role::Live, 1)
                 }
             };
             connection.execute("INSERT OR IGNORE INTO modules VALUES (?, ?)", (digest, wasm))?;
             let id = connection.query_row(
-                "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id",
-                (name, number, role.as_str(), digest, definition),
+                "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id",
+                (name, number, role.as_str(), digest, definition, serde_json::json!(terms).to_string()),
                 |row| row.get(0).map(VersionId),
             )?;
             let (name, module, definition) = (name.into(), digest.into(), definition.into());
-            Ok(Version { id, name, number, module, definition, skips: BTreeSet::new() })
+            Ok(Version { id, name, number, module, definition, skips: BTreeSet::new(), terms })
         })
     }
 
-    /// Makes the candidate live. It emits nothing for `handled`.
-    pub fn take_over(&self, name: &str, handled: &Handled) -> Result<()> {
+    /// Refuses a version that would read results which do not exist, or in the end its own.
+    pub fn check_results(&self, name: &str, from: &Selection) -> Result<()> {
+        self.snapshot(|connection| check_results(connection, name, from))
+    }
+
+    pub fn next_number(&self, live: &Version) -> Result<u32> {
+        self.snapshot(|connection| next_number(connection, live))
+    }
+
+    /// Makes the candidate or the previous version live, and `live` the previous one.
+    pub fn take_over(&self, live: &Version, new: &Version) -> Result<()> {
+        let name = &live.name;
         self.change(|connection| {
+            let set_role = |version: &Version, role: &str| {
+                connection
+                    .execute("UPDATE versions SET role = ? WHERE id = ?", (role, version.id.0))
+            };
+            // Out of the way of the other two, whichever of them it was.
+            set_role(new, "")?;
             delete(connection, name, Role::Previous)?;
-            handled.save(connection, name)?;
-            for table in ["claims", "output_kinds"] {
-                connection.execute(
-                    &format!("DELETE FROM {table} WHERE version = (SELECT id FROM versions WHERE name = ? AND role = ?)"),
-                    (name, Role::Live.as_str()),
-                )?;
-            }
-            for (from, to) in [(Role::Live, Role::Previous), (Role::Candidate, Role::Live)] {
-                connection.execute(
-                    "UPDATE versions SET role = ? WHERE name = ? AND role = ?",
-                    (to.as_str(), name, from.as_str()),
-                )?;
-            }
-            Ok(())
+            set_role(live, Role::Previous.as_str())?;
+            set_role(new, Role::Live.as_str())?;
+            release_claims(connection, live.id)?;
+            Handled::all_up_to(new.terms.emits_after).save(connection, name)
         })
     }
 
-    pub fn remove_versions(&self, name: &str, roles: &[Role]) -> Result<()> {
-        self.change(|connection| roles.iter().try_for_each(|&role| delete(connection, name, role)))
+    /// Forgets a version that has failed to take over. The previous one stays, without its claims.
+    pub fn give_up(&self, version: &Version) -> Result<()> {
+        self.change(|connection| {
+            release_claims(connection, version.id)?;
+            delete(connection, &version.name, Role::Candidate)
+        })
+    }
+
+    pub fn remove_projection(&self, name: &str) -> Result<()> {
+        self.change(|connection| {
+            connection.execute("DELETE FROM paused WHERE projection = ?", [name])?;
+            let roles = [Role::Candidate, Role::Live, Role::Previous];
+            roles.into_iter().try_for_each(|role| delete(connection, name, role))
+        })
+    }
+
+    pub fn set_terms(&self, version: VersionId, terms: Terms) -> Result<()> {
+        let (sql, terms) = ("UPDATE versions SET terms = ? WHERE id = ?", serde_json::json!(terms));
+        self.change(|connection| {
+            Ok(connection.execute(sql, (terms.to_string(), version.0)).map(drop)?)
+        })
+    }
+
+    pub fn is_paused(&self, name: &str) -> Result<bool> {
+        is_paused(&*self.database.connection()?, name)
+    }
+
+    pub fn set_paused(&self, name: &str, is_paused: bool) -> Result<()> {
+        self.change(|connection| {
+            find(connection, name, Role::Live)?.ok_or_else(|| no_such_projection(name))?;
+            let sql = match is_paused {
+                true => "INSERT OR IGNORE INTO paused VALUES (?)",
+                false => "DELETE FROM paused WHERE projection = ?",
+            };
+            Ok(connection.execute(sql, [name]).map(drop)?)
+        })
     }
 
     pub fn add_skip(&self, version: VersionId, position: Position) -> Result<()> {

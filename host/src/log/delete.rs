@@ -11,7 +11,7 @@ use crate::model::link::is_link;
 use crate::model::{Conflict, Error, Result, Revision};
 
 /// What a delete did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Deleted {
     /// How many events are gone.

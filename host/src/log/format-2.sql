@@ -59,3 +59,8 @@ CREATE TABLE handled (
     position INTEGER NOT NULL,
     PRIMARY KEY (projection, source)
 ) WITHOUT ROWID;
+
+-- How a version was deployed, as JSON.
+ALTER TABLE versions ADD COLUMN terms TEXT NOT NULL DEFAULT '{}';
+
+CREATE TABLE paused (projection TEXT PRIMARY KEY) WITHOUT ROWID;

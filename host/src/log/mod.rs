@@ -24,7 +24,7 @@ use rusqlite::Connection;
 
 use self::block::HEAD;
 pub(crate) use self::block::{Block, Cursor, owned, parse_line};
-pub(crate) use self::catalog::{Role, Version};
+pub(crate) use self::catalog::{Role, Terms, Version, VersionId};
 pub(crate) use self::check::Incoming;
 pub use self::delete::Deleted;
 pub(crate) use self::emits::{Handled, emitted_by};
@@ -32,8 +32,8 @@ pub(crate) use self::links::{Early, stored_vias, target_of};
 pub(crate) use self::owners::Claim;
 pub(crate) use self::scan::Candidates;
 pub(crate) use self::wiring::{Feeders, Node, Tie, Wiring, tied};
-pub(crate) use self::writer::Writer;
-use crate::database::{Database, Format, Lease, PageCache, Size};
+pub(crate) use self::writer::{Part, Writer};
+use crate::database::{self, Database, Format, Lease, PageCache, Size};
 use crate::model::{Limit, Limits, Position, Result};
 
 /// `secure_delete` is for deletes, and for the copies that the last block would leave as it grows.
@@ -110,6 +110,10 @@ impl Log {
     /// Has readers look again at what they took to be up to date.
     pub fn start_epoch(&self) -> Result<()> {
         self.change(|_| Ok(()))
+    }
+
+    pub fn bytes(&self) -> Result<u64> {
+        database::bytes(&*self.database.connection()?, "main")
     }
 
     /// False if a reader or writer was in the way.

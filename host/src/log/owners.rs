@@ -52,6 +52,11 @@ pub(super) fn admit(connection: &Connection, stream: &str) -> Result<()> {
     if let Some(projection) = owner(connection, stream)? {
         return Err(Conflict::Owned { stream: stream.into(), projection }.into());
     }
+    Ok(())
+}
+
+/// Takes the stream from the removed projection that it was waiting for, if any.
+pub(super) fn release(connection: &Connection, stream: &str) -> Result<()> {
     connection.prepare_cached("DELETE FROM emitters WHERE stream = ?")?.execute([stream])?;
     Ok(())
 }

@@ -10,7 +10,7 @@ use super::block::{self, Cursor, Tail, parse_line};
 use super::check::{Checked, Incoming, check_revision};
 use super::tag_index::Tag;
 use super::{ids, links, owners, stream_index, tag_index};
-use crate::database::PageCache;
+use crate::database::{self, PageCache};
 use crate::model::{
     Conflict, Error, Event, Expect, Limit, Limits, NewEvent, Position, Receipt, Result, Revision,
     names,
@@ -18,6 +18,9 @@ use crate::model::{
 
 /// Ids, and what links point to, are the indexes that are written in no order.
 const SCATTERED_IN_USUAL_CACHE: u64 = 10_000;
+
+/// One stream's part of an append.
+pub(crate) type Part<'a> = (&'a str, Expect, &'a [NewEvent]);
 
 pub(crate) struct Writer<'a> {
     connection: &'a Connection,
@@ -59,6 +62,16 @@ impl<'a> Writer<'a> {
         self.connection
     }
 
+    /// Refuses what has been added, if the file then has more than `room` bytes in use.
+    pub fn check_room(&self, room: Option<u64>) -> Result<()> {
+        match room {
+            Some(room) if database::bytes(self.connection, "main")? > room => {
+                Err(self.limits.full())
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Has the transaction end without writing anything.
     pub fn abandon(&mut self) {
         self.abandoned = true;
@@ -85,9 +98,21 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    pub fn append(&mut self, stream: &str, expect: Expect, events: &[NewEvent]) -> Result<Receipt> {
-        let mut checked = Vec::with_capacity(events.len());
+    /// Makes the parts of one append. If it fails after [`Self::added`] has grown, the transaction must not commit.
+    pub fn append(&mut self, parts: &[Part<'_>]) -> Result<Vec<Receipt>> {
+        if parts.is_empty() {
+            return Err(Error::input("an append needs at least one stream"));
+        }
         let mut bytes = 0;
+        parts.iter().map(|&part| self.append_part(part, &mut bytes)).collect()
+    }
+
+    fn append_part(
+        &mut self,
+        (stream, expect, events): Part<'_>,
+        bytes: &mut usize,
+    ) -> Result<Receipt> {
+        let mut checked = Vec::with_capacity(events.len());
         for event in events {
             let event = Incoming {
                 stream,
@@ -100,8 +125,8 @@ impl<'a> Writer<'a> {
             };
             let event = event.check(self.limits, self.now)?;
             let wire::Event { stream, kind, id, data, metadata, .. } = event.unplaced();
-            bytes += stream.len() + kind.len() + id.len() + data.len() + metadata.len();
-            self.limits.check(Limit::AppendBytes, bytes, "the append")?;
+            *bytes += stream.len() + kind.len() + id.len() + data.len() + metadata.len();
+            self.limits.check(Limit::AppendBytes, *bytes, "the append")?;
             checked.push(event);
         }
         // A retry answers as the first append did, though that one has moved the stream on.
@@ -121,7 +146,7 @@ impl<'a> Writer<'a> {
         let slot = self.streams.open(self.connection, std::iter::once(stream))?[0];
         let (actual, left) =
             (self.streams.last_revision(slot), self.streams.last_left(self.connection, slot)?);
-        if self.has_owners && self.streams.touch(slot) {
+        if self.has_owners {
             owners::admit(self.connection, stream)?;
         }
         if !expect.allows(actual, left) {
@@ -229,8 +254,10 @@ impl<'a> Writer<'a> {
 
     /// Checks that the event may go into its stream, and returns its revision.
     fn admit(&mut self, given: &Incoming<'_>, slot: u32) -> Result<u64> {
+        // An append has been admitted already, and an import ends at its first refusal.
         if self.has_owners && self.streams.touch(slot) {
             owners::admit(self.connection, given.stream)?;
+            owners::release(self.connection, given.stream)?;
         }
         let revision = match (given.revision.map(Revision), self.streams.last_revision(slot)) {
             (Some(revision), Some(actual)) if revision <= actual => {

@@ -107,6 +107,31 @@ pub enum Error {
         /// The one that it reads.
         removed: String,
     },
+    /// A projection is paused, and the read would have had to wait for it.
+    #[error("projection {0} is paused; `foldhost resume {0}`, or take what there is with --stale")]
+    Paused(String),
+    /// A read's time ran out while a server had it wait behind others.
+    #[error(
+        "other reads that wait for the same fold were ahead, and time is up; wait longer with --timeout, or take what there is with --stale"
+    )]
+    Queued,
+    /// A fold has given way to a pause, a takeover or a removal.
+    #[error("folding {0} was stopped, since it is being changed or removed")]
+    Interrupted(String),
+    /// The tenant's storage is at its quota. Nothing was written.
+    #[error("{0}")]
+    Full(String),
+    /// There have been too many requests. Nothing was done, and a later try may succeed.
+    #[error("{0}")]
+    Busy(String),
+    /// What a server has answered.
+    #[error("{message}")]
+    Remote {
+        /// Who has to act.
+        kind: ErrorKind,
+        /// The server's words.
+        message: String,
+    },
     /// A file or the machine failed.
     #[error("{0}")]
     Storage(String),
@@ -127,7 +152,8 @@ fn progress(position: Position, target: Position) -> String {
 }
 
 /// Who has to act on an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "kebab-case")]
 pub enum ErrorKind {
     /// The caller, by fixing the request.
     Input,
@@ -145,7 +171,8 @@ impl Error {
     /// Who has to act.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::Input(_) => ErrorKind::Input,
+            Self::Input(_) | Self::Full(_) | Self::Busy(_) => ErrorKind::Input,
+            Self::Remote { kind, .. } => *kind,
             Self::NotFound(_) => ErrorKind::NotFound,
             Self::Conflict(_) => ErrorKind::Conflict,
             Self::InFile { cause, .. } => cause.kind(),
@@ -154,10 +181,18 @@ impl Error {
             | Self::RefoldFaulted { .. }
             | Self::RefoldBehind { .. }
             | Self::Cycle(_)
+            | Self::Paused(_)
+            | Self::Queued
+            | Self::Interrupted(_)
             | Self::Orphaned { .. }
             | Self::Behind { .. } => ErrorKind::Projection,
             Self::Storage(_) => ErrorKind::Storage,
         }
+    }
+
+    /// Whether a projection has stopped, so that no wait would help.
+    pub(crate) fn is_halt(&self) -> bool {
+        matches!(self, Self::Faulted { .. } | Self::Paused(_))
     }
 
     pub(crate) fn input(message: impl Display) -> Self {
@@ -227,6 +262,17 @@ pub enum Conflict {
         /// Its owner.
         projection: String,
     },
+    /// Another version has taken over since the page before.
+    #[error(
+        "another version of {name} has taken over since this cursor was given; start again without it"
+    )]
+    Cursor {
+        /// The projection.
+        name: String,
+    },
+    /// A tenant of that name exists.
+    #[error("there is a tenant {0:?} already")]
+    Tenant(String),
     /// The same file has been imported before.
     #[error("{file} was already imported at {time}; pass --again to import it once more")]
     Imported {
@@ -242,7 +288,7 @@ fn last_revision(revision: Option<Revision>) -> String {
 }
 
 /// The event at which a projection stopped.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Fault {
     /// The position at which the event arrived. It is 0 if the input was another projection's result.
     pub position: Position,

@@ -5,16 +5,19 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::json::Json;
 use super::link;
 
 /// An event's place in the log, from 1. Position 0 is before the first event.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
 pub struct Position(pub u64);
 
 /// An event's place in its stream, from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct Revision(pub u64);
 
 impl Display for Position {
@@ -30,7 +33,7 @@ impl Display for Revision {
 }
 
 /// A stored event.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Event {
     /// Place in the log.
@@ -43,6 +46,7 @@ pub struct Event {
     #[serde(rename = "type")]
     pub kind: String,
     /// When it happened, to the microsecond.
+    #[schema(value_type = String, format = DateTime)]
     pub time: Timestamp,
     /// The data, as written.
     pub data: Json,
@@ -58,7 +62,7 @@ pub struct Event {
 }
 
 /// A link's own place.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Link {
     /// The stream that holds the link.
@@ -68,14 +72,17 @@ pub struct Link {
 }
 
 /// An event to append.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
+#[serde(deny_unknown_fields)]
 pub struct NewEvent {
     /// The event's type.
+    #[serde(rename = "type")]
     pub kind: String,
     /// Any JSON value.
     pub data: Json,
     /// When it happened; by default, the time of the append.
+    #[schema(value_type = Option<String>, format = DateTime)]
     pub time: Option<Timestamp>,
     /// Makes the append safe to repeat: the same id in the same stream is written once.
     pub id: Option<String>,
@@ -95,8 +102,21 @@ impl NewEvent {
     }
 }
 
+/// Events for one stream.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Append {
+    /// The stream's name.
+    pub stream: String,
+    /// `any`, `none`, `exists`, or the stream's last revision.
+    #[serde(default)]
+    pub expect: Expect,
+    /// At least one.
+    pub events: Vec<NewEvent>,
+}
+
 /// Where an append's last event is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Receipt {
     /// Its place in the log.
     pub position: Position,
@@ -105,7 +125,8 @@ pub struct Receipt {
 }
 
 /// What must be true of a stream for an append to go ahead.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Spelled", into = "Spelled")]
 pub enum Expect {
     /// Nothing.
     #[default]
@@ -140,6 +161,52 @@ impl Display for Expect {
         }
     }
 }
+
+/// How JSON spells an [`Expect`].
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(untagged, expecting = "`expect` must be any, none, exists or the stream's last revision")]
+enum Spelled {
+    Revision(u64),
+    Word(#[schema(inline)] Word),
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum Word {
+    Any,
+    None,
+    Exists,
+}
+
+impl From<Spelled> for Expect {
+    fn from(spelled: Spelled) -> Self {
+        match spelled {
+            Spelled::Revision(revision) => Self::Revision(Revision(revision)),
+            Spelled::Word(Word::Any) => Self::Any,
+            Spelled::Word(Word::None) => Self::None,
+            Spelled::Word(Word::Exists) => Self::Exists,
+        }
+    }
+}
+
+impl From<Expect> for Spelled {
+    fn from(expect: Expect) -> Self {
+        match expect {
+            Expect::Revision(revision) => Self::Revision(revision.0),
+            Expect::Any => Self::Word(Word::Any),
+            Expect::None => Self::Word(Word::None),
+            Expect::Exists => Self::Word(Word::Exists),
+        }
+    }
+}
+
+impl utoipa::PartialSchema for Expect {
+    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+        Spelled::schema()
+    }
+}
+
+impl ToSchema for Expect {}
 
 impl FromStr for Expect {
     type Err = &'static str;

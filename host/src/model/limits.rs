@@ -57,6 +57,22 @@ limits! {
     MemoryBytes "memory_bytes" "bytes" = 256 * MIB, MIB..=4096 * MIB;
     /// Emitted events and links that one event causes.
     OutputsPerEvent "outputs_per_event" "outputs" = 10_000, 0..=1_000_000;
+    /// Milliseconds for compiling a module in a child process.
+    CompileMillis "compile_ms" "ms" = 120_000, 1..=3_600_000;
+    /// Bytes of memory for that.
+    CompileBytes "compile_bytes" "bytes" = 2048 * MIB, 64 * MIB..=65_536 * MIB;
+    /// Milliseconds for one SQL query over HTTP.
+    SqlMillis "sql_ms" "ms" = 10_000, 1..=3_600_000;
+    /// Bytes of its rows, as JSON.
+    SqlBytes "sql_bytes" "bytes" = 64 * MIB, 1..=1024 * MIB;
+    /// Bytes of memory for it.
+    SqlMemoryBytes "sql_memory_bytes" "bytes" = 512 * MIB, 64 * MIB..=65_536 * MIB;
+    /// Bytes of a file that is imported over HTTP.
+    ImportBytes "import_bytes" "bytes" = 4096 * MIB, 1..=1 << 53;
+    /// Bytes in use in the tenant's two SQLite files. 0 is no limit.
+    StorageBytes "storage_bytes" "bytes" = 0, 0..=1 << 53;
+    /// Appends a second. 0 is no limit.
+    AppendsPerSecond "appends_per_second" "appends a second" = 0, 0..=1_000_000_000;
 }
 
 impl Limit {
@@ -104,6 +120,24 @@ impl Limits {
     /// Each limit with its value.
     pub fn iter(&self) -> impl Iterator<Item = (Limit, u64)> {
         RULES.iter().map(|rule| rule.limit).zip(self.0)
+    }
+
+    pub(crate) fn highest() -> Self {
+        Self(std::array::from_fn(|index| *RULES[index].range.end()))
+    }
+
+    /// A limit for which 0 stands for none.
+    pub(crate) fn quota(&self, limit: Limit) -> Option<u64> {
+        Some(self[limit]).filter(|&quota| quota > 0)
+    }
+
+    pub(crate) fn full(&self) -> Error {
+        Error::Full(self.exceeded(Limit::StorageBytes, "the tenant's storage").to_string())
+    }
+
+    /// The limits that decide whether a fold faults.
+    pub(crate) fn of_folds(&self) -> Vec<u64> {
+        self.0[..=Limit::OutputsPerEvent as usize].into()
     }
 
     pub(crate) fn set(&mut self, limit: Limit, value: u64) -> Result<()> {

@@ -16,7 +16,7 @@ mod stream;
 pub(crate) use definition::{Definition, Fields, Keying, Order, Selection};
 pub(crate) use error::clipped;
 pub use error::{Conflict, Error, ErrorKind, Fault, Result};
-pub use event::{Event, Expect, Link, NewEvent, Position, Receipt, Revision};
+pub use event::{Append, Event, Expect, Link, NewEvent, Position, Receipt, Revision};
 pub use freshness::Freshness;
 pub use json::Json;
 pub use limits::{Limit, Limits};

@@ -102,6 +102,17 @@ pub struct Filter {
     pub operand: Operand,
 }
 
+impl Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sign = Comparison::SIGNS.iter().find(|(_, comparison)| *comparison == self.comparison);
+        write!(f, "{}{}", self.field, sign.map_or("=", |(sign, _)| sign))?;
+        match &self.operand {
+            Operand::Text(text) => serde_json::json!(text).fmt(f),
+            Operand::Word(word) => f.write_str(word),
+        }
+    }
+}
+
 impl FromStr for Filter {
     type Err = Error;
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::event::Revision;
 
 /// A stream, as listed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Stream {
     /// Its name.

@@ -12,7 +12,7 @@ use rusqlite::Connection;
 use super::links::Links;
 use super::tables::{Change, Stamp, Tables};
 use super::{Build, Results, outbox, stored_printed};
-use crate::database::{Lease, PageCache, Size};
+use crate::database::{self, Lease, PageCache, Size};
 use crate::model::{Error, Output, Position, Result};
 
 /// How much of what a projection prints is kept, counted from the end.
@@ -70,6 +70,18 @@ impl Draft<'_> {
 
     pub fn checkpoint(&self) -> u64 {
         self.build.position.0
+    }
+
+    /// How much is staged, or is in a database that is temporary as a whole.
+    pub fn temporary_bytes(&mut self) -> Result<u64> {
+        let connection = self.connection.get_mut();
+        let is_temporary = connection.path().is_none_or(str::is_empty);
+        let schemas = [("main", is_temporary), ("temp", self.staged.is_some())];
+        schemas
+            .into_iter()
+            .filter(|&(_, counts)| counts)
+            .map(|(it, _)| database::bytes(connection, it))
+            .sum()
     }
 
     /// True if there is nothing to recall.

@@ -41,3 +41,6 @@ CREATE TABLE _emits (
     data TEXT NOT NULL
 );
 CREATE INDEX _emits_by_build ON _emits (build);
+
+-- Set once the build has had a follower, and so owns the table _followed_ID. A new value resets its followers.
+ALTER TABLE _builds ADD COLUMN followed INTEGER;

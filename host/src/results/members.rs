@@ -6,11 +6,10 @@
 use compact_str::CompactString;
 use rusqlite::Connection;
 
-use super::tables::Tables;
+use super::tables::{CHANGES, Tables};
 use super::{Build, Draft, Origin, Results, Source};
 use crate::model::Result;
 
-const CHANGES: [(&str, &str); 3] = [("INSERT", "new"), ("UPDATE", "new"), ("DELETE", "old")];
 /// A page of members ends once it holds this much.
 const PAGE_BYTES: usize = 4 << 20;
 const PAGE_MEMBERS: usize = 50_000;
@@ -42,17 +41,12 @@ pub(super) fn subscribe(connection: &Connection, id: u64, origins: &[Origin]) ->
         if Build::select(connection, "id = ? AND name = ?", (build, name))?.is_empty() {
             continue;
         }
-        let states = Tables::of_build(*build).states;
-        for (change, row) in CHANGES {
-            let when = if change == "UPDATE" { "WHEN old.state != new.state" } else { "" };
-            connection.execute_batch(&format!(
-                "CREATE TRIGGER _changes_{id}_{nth}_{change} AFTER {change} ON {states} {when} BEGIN
-                     INSERT INTO _changes_{id}
-                     VALUES ({nth}, {row}.key, (SELECT commits FROM _builds WHERE id = {build}))
-                     ON CONFLICT DO UPDATE SET commits = excluded.commits;
-                 END"
-            ))?;
-        }
+        Tables::of_build(*build).on_change(connection, &format!("_changes_{id}_{nth}"), |key| {
+            format!(
+                "INSERT INTO _changes_{id} VALUES ({nth}, {key}, (SELECT commits FROM _builds WHERE id = {build}))
+                 ON CONFLICT DO UPDATE SET commits = excluded.commits;"
+            )
+        })?;
     }
     Ok(())
 }
@@ -60,7 +54,7 @@ pub(super) fn subscribe(connection: &Connection, id: u64, origins: &[Origin]) ->
 pub(super) fn unsubscribe(connection: &Connection, build: &Build) -> Result<()> {
     let id = build.id;
     for nth in 0..build.origins()?.len() {
-        for (change, _) in CHANGES {
+        for (change, ..) in CHANGES {
             connection
                 .execute_batch(&format!("DROP TRIGGER IF EXISTS _changes_{id}_{nth}_{change}"))?;
         }

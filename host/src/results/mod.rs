@@ -3,6 +3,7 @@
 mod build;
 mod draft;
 mod fields;
+mod followed;
 mod links;
 mod members;
 mod outbox;
@@ -18,12 +19,14 @@ use rusqlite::{Connection, OptionalExtension, Params};
 
 pub(crate) use self::build::{Build, Halt, Origin};
 pub(crate) use self::draft::{Draft, Recalled};
+pub(crate) use self::followed::Changed;
 pub(crate) use self::members::Member;
+pub(crate) use self::select::After;
 pub use self::snapshot::Entry;
 pub(crate) use self::snapshot::Snapshot;
 pub(crate) use self::source::Source;
 pub(crate) use self::tables::{Change, Stamp};
-use crate::database::{Database, Format};
+use crate::database::{self, Database, Format};
 use crate::model::{Fields, Position, Result};
 
 static FORMAT: Format = Format {
@@ -47,6 +50,7 @@ fn drop_build(connection: &Connection, build: &Build) -> Result<()> {
     fields::drop(connection, &build.tables().states)?;
     connection.execute("DELETE FROM _builds WHERE id = ?", [build.id])?;
     members::unsubscribe(connection, build)?;
+    followed::drop(connection, build)?;
     for table in ["_output", "_links", "_emits"] {
         connection.execute(&format!("DELETE FROM {table} WHERE build = ?"), [build.id])?;
     }
@@ -101,6 +105,10 @@ impl Results {
             }
             Ok(())
         })
+    }
+
+    pub fn bytes(&self) -> Result<u64> {
+        database::bytes(&*self.database.connection()?, "main")
     }
 
     pub fn builds(&self, name: &str) -> Result<Vec<Build>> {

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use rusqlite::Connection;
 
 use super::links::Links;
-use super::{Build, Change, Results, fields};
+use super::{Build, Change, Results, fields, followed};
 use crate::model::Result;
 
 /// Bounds the memory of a graft.
@@ -53,6 +53,8 @@ impl Results {
         self.database.write(|connection| {
             if has_seen {
                 forget_words(connection, build)?;
+                // A graft leaves these, since its keys are streams' names, and those stay anyway.
+                followed::forget_removed(connection, build)?;
             }
             set_deletions(connection, build, deletions)
         })

@@ -4,12 +4,12 @@ use rusqlite::Connection;
 use rusqlite::types::Value;
 
 use super::fields;
-use crate::model::{Comparison, Error, Fields, Filter, Operand, Query, Result};
+use crate::model::{Comparison, Error, Fields, Filter, Json, Operand, Query, Result};
 
 const MOST_FILTERS: usize = 100;
 const MOST_WORDS: usize = 100;
 
-/// Selects `key` and `state`.
+/// SQL with the values that it binds.
 pub(super) struct Select {
     pub sql: String,
     pub values: Vec<Value>,
@@ -22,7 +22,16 @@ struct Writer<'a> {
     values: Vec<Value>,
 }
 
-pub(super) fn select(
+/// The last result of the page before.
+#[derive(Clone, Copy)]
+pub(crate) struct After<'a> {
+    pub key: &'a str,
+    /// The field that is sorted by, if it has one.
+    pub value: Option<&'a Json>,
+}
+
+/// Whether a result matches, as an expression.
+pub(super) fn condition(
     connection: &Connection,
     states: &str,
     fields: &Fields,
@@ -44,6 +53,19 @@ pub(super) fn select(
     if let Some(text) = &query.search {
         conditions.push(writer.search(text)?);
     }
+    Ok(Select { sql: conditions.join(" AND "), values: writer.values })
+}
+
+pub(super) fn select(
+    connection: &Connection,
+    states: &str,
+    fields: &Fields,
+    query: &Query,
+    after: Option<After<'_>>,
+) -> Result<Select> {
+    let Select { sql, values } = condition(connection, states, fields, query)?;
+    let (mut writer, mut conditions) = (Writer { connection, states, fields, values }, vec![sql]);
+    conditions.extend(after.map(|after| writer.after(query, after)));
     let direction = if query.descending { " DESC" } else { "" };
     let first =
         query.order_by.as_ref().map(|field| format!("{}{direction}, ", fields::value(field)));
@@ -60,6 +82,25 @@ impl Writer<'_> {
     fn bind(&mut self, value: impl Into<Value>) -> String {
         self.values.push(value.into());
         format!("?{}", self.values.len())
+    }
+
+    /// Missing values sort first.
+    fn after(&mut self, query: &Query, after: After<'_>) -> String {
+        let (key, sign) =
+            (self.bind(after.key.to_owned()), if query.descending { '<' } else { '>' });
+        let Some(value) = query.order_by.as_ref().map(fields::value) else {
+            return format!("key {sign} {key}");
+        };
+        match (after.value.map(|json| self.bind(json.to_string())), query.descending) {
+            (None, false) => format!("({value} IS NOT NULL OR key > {key})"),
+            (None, true) => format!("({value} IS NULL AND key < {key})"),
+            (Some(json), false) => {
+                format!("{value} >= ({json} ->> '$') AND ({value}, key) > ({json} ->> '$', {key})")
+            }
+            (Some(json), true) => {
+                format!("({value} IS NULL OR ({value}, key) < ({json} ->> '$', {key}))")
+            }
+        }
     }
 
     /// SQLite sees `true` as 1 and an object as text, and sorts all numbers before all text. So each way

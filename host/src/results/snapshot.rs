@@ -6,12 +6,12 @@ use rusqlite::Connection;
 use serde::Serialize;
 
 use super::links::Links;
-use super::select::{Select, select};
-use super::{Build, stored_printed};
-use crate::model::{Json, Query, Result};
+use super::select::{After, Select, select};
+use super::{Build, fields, stored_printed};
+use crate::model::{Field, Json, Query, Result};
 
 /// A key and its state.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Entry {
     /// The key.
@@ -33,11 +33,12 @@ impl Snapshot<'_> {
     pub fn entries(
         &self,
         query: &Query,
+        after: Option<After<'_>>,
         mut each: impl FnMut(Entry) -> ControlFlow<()>,
     ) -> Result<()> {
         let fields = self.build.fields()?;
         let Select { sql, values } =
-            select(self.connection, &self.build.tables().states, &fields, query)?;
+            select(self.connection, &self.build.tables().states, &fields, query, after)?;
         let mut statement = self.connection.prepare_cached(&sql)?;
         for row in statement.query_map(rusqlite::params_from_iter(values), |row| row.try_into())? {
             let (key, state): (String, String) = row?;
@@ -46,6 +47,14 @@ impl Snapshot<'_> {
             }
         }
         Ok(())
+    }
+
+    /// A field of a state, as it is sorted by.
+    pub fn field(&self, state: &Json, field: &Field) -> Result<Option<Json>> {
+        let sql = format!("SELECT nullif(? -> {}, 'null')", fields::path(field));
+        let json: Option<String> =
+            self.connection.query_row(&sql, [state.as_str()], |row| row.get(0))?;
+        Ok(json.map(Json::stored))
     }
 
     pub fn keys(&self) -> Result<u64> {

@@ -10,6 +10,12 @@ const STAMPS_PER_ROW: usize = 64;
 /// A statement's own cost is more than that of a row appended in key order.
 const STATES_PER_STATEMENT: usize = 64;
 
+pub(super) const CHANGES: [(&str, &str, &str); 3] = [
+    ("INSERT", "new", ""),
+    ("UPDATE", "new", "WHEN old.state != new.state"),
+    ("DELETE", "old", ""),
+];
+
 /// An input's place in time order: its time, then the position at which it arrived.
 pub(crate) type Stamp = (i64, u64);
 
@@ -58,6 +64,23 @@ impl Tables {
         Ok(connection.execute_batch(&format!(
             "DROP TABLE IF EXISTS {states}; DROP TABLE IF EXISTS {inputs};"
         ))?)
+    }
+
+    /// Has triggers whose names start with `name` run `statements` for each key whose state changes.
+    pub fn on_change(
+        &self,
+        connection: &Connection,
+        name: &str,
+        statements: impl Fn(&str) -> String,
+    ) -> Result<()> {
+        for (change, row, when) in CHANGES {
+            connection.execute_batch(&format!(
+                "CREATE TRIGGER {name}_{change} AFTER {change} ON {} {when} BEGIN {} END",
+                self.states,
+                statements(&format!("{row}.key"))
+            ))?;
+        }
+        Ok(())
     }
 
     /// The key's row, if it has one.

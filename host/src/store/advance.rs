@@ -1,5 +1,7 @@
 //! Brings one build up to date: repairs it for deletes and for changed sources, then folds what is new.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Instant;
@@ -7,10 +9,13 @@ use std::time::Instant;
 use foldhash::HashSet;
 
 use super::Store;
+use super::locks::Latch;
+use super::waits::has_passed;
 use crate::fold::{self, Cure, End, Job, Outlet, Run};
+use crate::guest::Program;
 use crate::inputs::{Inputs, Linking};
 use crate::log::{Early, Version};
-use crate::model::{Definition, Freshness, Keying, Position, Result, Selection};
+use crate::model::{Definition, Error, Freshness, Keying, Position, Result, Selection};
 use crate::results::{Build, Halt, Origin, Results, Source};
 
 pub(super) type Sources = Arc<[Source]>;
@@ -32,6 +37,12 @@ pub(super) struct Folder<'a> {
     results: &'a Results,
     version: &'a Version,
     pub definition: Definition,
+    /// The version's, and those that it adds as it goes.
+    skips: RefCell<BTreeSet<u64>>,
+    /// Set for a version that is not in the log.
+    pub program: Option<Arc<Program>>,
+    /// To whoever wants the fold lock.
+    pub gives_way: bool,
     purpose: Purpose,
     started: Instant,
     deadline: Option<Instant>,
@@ -69,7 +80,18 @@ impl<'a> Folder<'a> {
         deadline: Option<Instant>,
     ) -> Result<Self> {
         let definition = Definition::parse(&version.definition)?;
-        Ok(Self { store, results, version, definition, purpose, started: Instant::now(), deadline })
+        Ok(Self {
+            store,
+            results,
+            version,
+            definition,
+            skips: version.skips.clone().into(),
+            program: None,
+            gives_way: false,
+            purpose,
+            started: Instant::now(),
+            deadline,
+        })
     }
 
     pub fn start(&self) -> Result<Build> {
@@ -118,6 +140,57 @@ impl<'a> Folder<'a> {
         if self.reads_results() {
             return self.advance_over_results(build, sources);
         }
+        loop {
+            let advanced = self.advance_over_events(build, &sources, upto)?;
+            let position = match &advanced {
+                Some(Advanced { end: End::Fault(fault), .. })
+                    if self.version.terms.skips_faults =>
+                {
+                    fault.position
+                }
+                _ => return Ok(advanced),
+            };
+            if self.purpose == Purpose::Follow {
+                self.store.log.add_skip(self.version.id, position)?;
+            }
+            self.skips.borrow_mut().insert(position.0);
+            // A late event has made an old one fail, and that one is in the states.
+            if position <= build.position {
+                return Ok(None);
+            }
+            self.go_on()(0)?;
+            if has_passed(self.deadline) {
+                self.results.set_halt(build, None)?;
+                return Ok(Some(Advanced { end: End::OutOfTime, has_folded: true }));
+            }
+        }
+    }
+
+    /// Tells a fold whether it has to stop.
+    fn go_on(&self) -> impl Fn(u64) -> Result<()> + Sync + 'a {
+        let (store, name, gives_way) = (self.store, &self.version.name, self.gives_way);
+        // A delete must get through, all the more for a tenant that is full.
+        let has_quota = self.purpose != Purpose::Patch;
+        move |temporary_bytes| {
+            if store.is_held(name, Latch::Stop)?
+                || (gives_way && store.is_held(name, Latch::Yield)?)
+            {
+                return Err(Error::Interrupted(name.clone()));
+            }
+            if has_quota {
+                store.check_storage(&store.log.limits()?, temporary_bytes as usize)
+            } else {
+                Ok(())
+            }
+        }
+    }
+
+    fn advance_over_events(
+        &self,
+        build: &mut Build,
+        sources: impl Fn() -> Result<Sources>,
+        upto: Option<Position>,
+    ) -> Result<Option<Advanced>> {
         let (now, sources) = (self.store.log.moment()?, sources()?);
         if !self.fits_links(build, &sources)? {
             return Ok(None);
@@ -194,7 +267,12 @@ impl<'a> Folder<'a> {
         }
         let aside = Results::temporary()?;
         let purpose = if self.purpose == Purpose::Look { Purpose::Look } else { Purpose::Patch };
-        let folder = Folder::new(self.store, &aside, self.version, purpose, self.deadline)?;
+        let folder = Folder {
+            skips: self.skips.clone(),
+            program: self.program.clone(),
+            gives_way: self.gives_way,
+            ..Folder::new(self.store, &aside, self.version, purpose, self.deadline)?
+        };
         let mut patch = aside.start(
             &build.name,
             build.version,
@@ -265,8 +343,8 @@ impl<'a> Folder<'a> {
         };
         let inputs =
             Inputs::new(&store.log, Some(&version.name), selection, linking, sources, head.0)?;
-        let (from, skips, limits) = (build.position.0, &version.skips, store.log.limits()?);
-        let limit_values: Vec<_> = limits.iter().map(|(_, value)| value).collect();
+        let (from, skips, limits) = (build.position.0, &*self.skips.borrow(), store.log.limits()?);
+        let limit_values = limits.of_folds();
         let epoch = store.log.moment()?.epoch;
         let has_input_after = |position: Position| match self.reads_results() {
             true => Ok(position != head),
@@ -289,8 +367,12 @@ impl<'a> Folder<'a> {
         };
         let Run { end, cure, .. } = if has_work {
             let threads = store.threads.or_else(|| std::thread::available_parallelism().ok());
-            let program =
-                store.cache.program(&version.module, || store.log.module(&version.module))?;
+            if self.purpose == Purpose::Follow {
+                store.check_storage(&limits, 0)?;
+            }
+            let stored =
+                || store.program(&version.module, &limits, || store.log.module(&version.module));
+            let program = self.program.clone().map_or_else(stored, Ok)?;
             let is_following = self.purpose == Purpose::Follow && definition.may_write();
             let outlet = Outlet {
                 version: (self.purpose != Purpose::Look).then_some(*version),
@@ -304,7 +386,9 @@ impl<'a> Folder<'a> {
                 skips,
                 limits: &limits,
                 threads: threads.map_or(1, NonZeroUsize::get),
+                workers: &store.workers,
                 deadline: self.deadline,
+                go_on: &self.go_on(),
                 progress: &|position| (store.progress)(position - from, head.0 - from),
             };
             fold::catch_up(&job, results, build, candidates.as_ref(), head.0)?

@@ -1,18 +1,23 @@
-//! Deploying, rebuilding, skipping and removing.
+//! Deploying: a new version is built beside the live one, and takes over in one step.
 
+use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::waits::Wait;
-use super::{Status, Store};
+use super::locks::Latch;
+use super::{Difference, Store};
 use crate::files::Lock;
 use crate::guest::Program;
-use crate::log::{Handled, Role, Version};
-use crate::model::{Error, ErrorKind, Fault, Limit, Position, Result, names};
+use crate::log::{Role, Terms, Version, VersionId};
+use crate::model::{Definition, Error, Json, Limit, Limits, Position, Result, names};
 use crate::project::build_project;
-use crate::results::{Build, Halt};
+use crate::results::Halt;
+
+const CHANGES_SHOWN: usize = 1000;
 
 /// How to deploy.
 #[derive(Clone, Debug, Default)]
@@ -20,50 +25,76 @@ pub struct Deploy {
     /// Emit nothing for the events that are in the log already. Otherwise a first version emits for all of
     /// them, and a later one for those that no version has folded yet.
     pub emit_from_now: bool,
+    /// Have this version pass over every event that faults.
+    pub skip_faults: bool,
+    /// Only find out which keys would change.
+    pub dry_run: bool,
+    /// Return once the module is stored. A later version then waits for [`Store::finish_deploy`].
+    pub no_wait: bool,
 }
 
-/// What a deploy did.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// What a deploy did, or would do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct Deployed {
     /// The projection.
     pub name: String,
-    /// The version that is live.
+    /// The module's version.
     pub version: u32,
-    /// How many keys were added, removed or given another state.
+    /// How many keys were added, removed or given another state. It is 0 if the deploy did not wait.
     pub changed: u64,
+    /// In a dry run, the first thousand of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
+}
+
+/// What a new version would make of a key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Change {
+    /// The key.
+    pub key: String,
+    /// Its present state, if it has one.
+    pub before: Option<Json>,
+    /// Its new state, if it would have one.
+    pub after: Option<Json>,
+}
+
+impl Deployed {
+    fn new(version: &Version, changed: u64) -> Self {
+        Self { name: version.name.clone(), version: version.number, changed, changes: Vec::new() }
+    }
+}
+
+/// Has `deploy` deploy a `.wasm` file, or a Rust project's folder once it is built.
+pub(crate) fn from_path(
+    name: &str,
+    source: &Path,
+    limits: &Limits,
+    deploy: impl FnOnce(&[u8]) -> Result<Deployed>,
+) -> Result<Deployed> {
+    names::check_projection(name)?;
+    let refused =
+        |cause: &dyn std::fmt::Display| Error::Input(format!("{}: {cause}", source.display()));
+    let file = match source.is_dir() {
+        true => build_project(source).map_err(|error| refused(&error))?,
+        false => source.into(),
+    };
+    let bytes = std::fs::metadata(&file).map_err(|error| refused(&error))?.len();
+    limits
+        .check(Limit::ModuleBytes, bytes as usize, "the module")
+        .map_err(|error| refused(&error))?;
+    let wasm = std::fs::read(&file).map_err(|error| refused(&error))?;
+    deploy(&wasm).map_err(|error| match error.kind() {
+        crate::ErrorKind::Input => refused(&error),
+        _ => error,
+    })
 }
 
 impl Store {
     /// As [`Store::deploy`], from a `.wasm` file or from a Rust project's folder, which it builds.
     pub fn deploy_path(&self, name: &str, source: impl AsRef<Path>) -> Result<Deployed> {
-        self.deploy_path_with(name, source, &Deploy::default())
-    }
-
-    /// As [`Store::deploy_path`], with options.
-    pub fn deploy_path_with(
-        &self,
-        name: &str,
-        source: impl AsRef<Path>,
-        options: &Deploy,
-    ) -> Result<Deployed> {
-        names::check_projection(name)?;
-        let source = source.as_ref();
-        let refused =
-            |cause: &dyn std::fmt::Display| Error::Input(format!("{}: {cause}", source.display()));
-        let file = match source.is_dir() {
-            true => build_project(source).map_err(|error| refused(&error))?,
-            false => source.into(),
-        };
-        let bytes = std::fs::metadata(&file).map_err(|error| refused(&error))?.len();
-        self.limits()?
-            .check(Limit::ModuleBytes, bytes as usize, "the module")
-            .map_err(|error| refused(&error))?;
-        let wasm = std::fs::read(&file).map_err(|error| refused(&error))?;
-        self.deploy_with(name, &wasm, options).map_err(|error| match error {
-            Error::Input(cause) => refused(&cause),
-            other => other,
-        })
+        from_path(name, source.as_ref(), &self.limits()?, |wasm| self.deploy(name, wasm))
     }
 
     /// Makes a component the projection's live version, and returns once it has caught up.
@@ -77,39 +108,108 @@ impl Store {
     /// As [`Store::deploy`], with options.
     pub fn deploy_with(&self, name: &str, wasm: &[u8], options: &Deploy) -> Result<Deployed> {
         names::check_projection(name)?;
-        let limits = self.limits()?;
-        limits.check(Limit::ModuleBytes, wasm.len(), "the module")?;
-        let digest = blake3::hash(wasm).to_hex().to_string();
-        let _building = Lock::wait(&self.build_lock(name))?;
-        let live = self.log.version(name, Role::Live)?;
-        if let Some(live) = live.as_ref().filter(|live| live.module == digest) {
-            // A deploy that was killed leaves its claims on streams behind.
-            if self.log.version(name, Role::Candidate)?.is_some() {
-                self.log.remove_versions(name, &[Role::Candidate])?;
-            }
-            self.settle(name)?;
-            return Ok(Deployed { name: name.into(), version: live.number, changed: 0 });
-        }
-
-        let program = Program::compile(wasm)?;
-        let definition = program.describe(&limits)?;
-        let handled = match options.emit_from_now {
-            true => Handled::all_up_to(self.log.head()?),
-            false => Handled::default(),
-        };
-        let version = self.log.add_version(name, &digest, wasm, &definition, &handled)?;
-        self.cache.insert(&digest, program);
-        let changed = match live {
-            Some(live) => self.take_over(&live, &version, &handled),
-            None => self.settle(name).and_then(|()| Ok(self.status(name)?.keys)),
-        };
+        self.limits()?.check(Limit::ModuleBytes, wasm.len(), "the module")?;
+        let deployed = self.deploy_checked(name, wasm, options);
         self.cache.retain(&self.log.module_digests()?);
-        Ok(Deployed { name: name.into(), version: version.number, changed: changed? })
+        deployed
     }
 
-    fn take_over(&self, live: &Version, candidate: &Version, handled: &Handled) -> Result<u64> {
+    fn deploy_checked(&self, name: &str, wasm: &[u8], options: &Deploy) -> Result<Deployed> {
+        let (digest, limits) = (blake3::hash(wasm).to_hex().to_string(), self.limits()?);
+        let program = self.program(&digest, &limits, || Ok(wasm))?;
+        let definition = program.describe(&limits, &self.workers)?;
+        let emits_after = if options.emit_from_now { self.log.head()? } else { Position(0) };
+        let terms =
+            Terms { skips_faults: options.skip_faults, emits_after, is_detached: options.no_wait };
+        if options.dry_run {
+            let (id, name, skips) = (VersionId(0), name.into(), BTreeSet::new());
+            return self.dry_run(
+                Version { id, name, number: 1, module: digest, definition, skips, terms },
+                program,
+            );
+        }
+
+        let building = Lock::wait(&self.latch(name, Latch::Build))?;
+        let live = self.log.version(name, Role::Live)?;
+        if let Some(live) = live.as_ref().filter(|live| live.module == digest) {
+            // What waits to take over, or was left by a deploy that was killed, is no longer wanted.
+            self.log.version(name, Role::Candidate)?.map(|it| self.log.give_up(&it)).transpose()?;
+            if terms.skips_faults && !live.terms.skips_faults {
+                self.log.set_terms(live.id, Terms { skips_faults: true, ..live.terms })?;
+            }
+            drop(building);
+            return if options.no_wait { Ok(()) } else { self.settle(name) }
+                .map(|()| Deployed::new(live, 0));
+        }
+        self.check_storage(&limits, wasm.len())?;
+        let version = self.log.add_version(name, &digest, wasm, &definition, terms)?;
+        self.cache.ensure_kept(&digest, &program);
+        let changed = match live {
+            _ if options.no_wait => 0,
+            Some(live) => self.take_over(&live, &version)?,
+            None => self.settle(name).and_then(|()| self.status(name))?.keys,
+        };
+        Ok(Deployed::new(&version, changed))
+    }
+
+    pub(super) fn program<W: AsRef<[u8]>>(
+        &self,
+        digest: &str,
+        limits: &Limits,
+        wasm: impl FnOnce() -> Result<W>,
+    ) -> Result<Arc<Program>> {
+        self.cache.program(digest, self.helper(limits), wasm)
+    }
+
+    fn dry_run(&self, mut version: Version, program: Arc<Program>) -> Result<Deployed> {
+        self.log.check_results(&version.name, &Definition::parse(&version.definition)?.from)?;
+        if let Some(live) = self.log.version(&version.name, Role::Live)? {
+            if live.module == version.module {
+                return Ok(Deployed::new(&live, 0));
+            }
+            version.number = self.log.next_number(&live)?;
+        }
+        let tried = self.try_out(&version, program, CHANGES_SHOWN)?;
+        let change =
+            |Difference { key, stored, refolded }| Change { key, before: stored, after: refolded };
+        let changes = tried.differences.into_iter().map(change).collect();
+        Ok(Deployed { changes, ..Deployed::new(&version, tried.different) })
+    }
+
+    /// The version that waits for [`Store::finish_deploy`].
+    pub(crate) fn detached(&self, name: &str) -> Result<Option<Version>> {
+        Ok(self.log.version(name, Role::Candidate)?.filter(|it| it.terms.is_detached))
+    }
+
+    /// Builds the version that was deployed without waiting, if there is one, and has it take over.
+    pub fn finish_deploy(&self, name: &str) -> Result<Option<Deployed>> {
+        if self.detached(name)?.is_none() {
+            return Ok(None);
+        }
+        let (_building, live) = self.lock_existing(name)?;
+        let Some(version) = self.detached(name)? else { return Ok(None) };
+        let changed = self.take_over(&live, &version);
+        self.cache.retain(&self.log.module_digests()?);
+        Ok(Some(Deployed::new(&version, changed?)))
+    }
+
+    /// Has the version that was live before take over again, as a new one would. A second rollback undoes it.
+    pub fn rollback(&self, name: &str) -> Result<Deployed> {
+        let (_building, live) = self.lock_existing(name)?;
+        let Some(previous) = self.log.version(name, Role::Previous)? else {
+            return Err(Error::Input(format!(
+                "{name} has had no other version, so there is none to go back to"
+            )));
+        };
+        self.log.check_results(name, &Definition::parse(&previous.definition)?.from)?;
+        self.log.version(name, Role::Candidate)?.map(|it| self.log.give_up(&it)).transpose()?;
+        Ok(Deployed::new(&previous, self.take_over(&live, &previous)?))
+    }
+
+    /// Returns how many keys have changed. The caller holds the build lock.
+    fn take_over(&self, live: &Version, next: &Version) -> Result<u64> {
         let (name, started) = (&live.name, Instant::now());
-        let built = self.build_beside(candidate).and_then(|(folding, new)| match new.halt {
+        let built = self.build_beside(next).and_then(|(folding, new)| match new.halt {
             None => Ok((folding, new)),
             Some(Halt { fault, .. }) => {
                 self.results.drop_unserved(name)?;
@@ -120,124 +220,24 @@ impl Store {
                 })
             }
         });
-        // A candidate holds on to the streams that it has claimed.
-        let (folding, mut new) =
-            built.inspect_err(|_| _ = self.log.remove_versions(name, &[Role::Candidate]))?;
-        // So that the count shows what the new code changes, and not what was waiting to be folded.
-        // A slow or broken version must not hold up its own replacement, though.
-        let patience = (2 * started.elapsed()).max(Duration::from_secs(1));
-        _ = self.advance_serving(name, Some(new.position), Some(Instant::now() + patience));
+        let (folding, mut new) = built.inspect_err(|_| _ = self.log.give_up(next))?;
+        if !self.log.is_paused(name)? {
+            // So that the count shows what the new code changes, and not what was waiting to be folded.
+            // A slow or broken version must not hold up its own replacement, though.
+            let patience = (2 * started.elapsed()).max(Duration::from_secs(1));
+            _ = self.advance_serving(
+                name,
+                Some(new.position),
+                Some(Instant::now() + patience),
+                false,
+            );
+        }
         let changed = self.results.differences(&self.retire(name)?, &new)?;
-        self.log.take_over(name, handled)?;
+        self.log.take_over(live, next)?;
         self.results.serve(&mut new)?;
         self.send_emits(&new)?;
         drop(folding);
         self.settle_if_possible(name)?;
         Ok(changed)
-    }
-
-    /// Folds a new build while the serving one goes on serving. Returns the fold lock and the new build,
-    /// which has caught up unless it has faulted.
-    fn build_beside(&self, version: &Version) -> Result<(Lock, Build)> {
-        let (name, folder) = (&version.name, self.follower(version, None)?);
-        let from = &folder.definition.from;
-        self.wait_for_feeders(name, from, Wait::endless())?;
-        {
-            let _folding = Lock::wait(&self.fold_lock(name))?;
-            // A build that a crash left behind may be the one that should serve. If not, it goes.
-            self.send_emits(&self.serving_build(name)?.1)?;
-            self.results.drop_unserved(name)?;
-        }
-        let mut new = folder.start()?;
-        folder.advance_or_restart(&mut new, || folder.stored_sources(), None)?;
-        let folding = Lock::wait(&self.fold_lock(name))?;
-        folder.advance_or_restart(&mut new, || folder.stored_sources(), None)?;
-        Ok((folding, new))
-    }
-
-    /// Has a build of the live version take the serving one's place. The caller holds the fold lock.
-    fn replace_serving(&self, new: &mut Build) -> Result<()> {
-        self.results.serving(&new.name)?.map(|old| self.send_emits(&old)).transpose()?;
-        self.results.serve(new)?;
-        self.send_emits(new)?;
-        self.log.start_epoch()
-    }
-
-    /// Waits as a read does, for as long as it takes.
-    pub(super) fn settle(&self, name: &str) -> Result<()> {
-        self.wait_for_results(name, self.log.moment()?, Wait::endless()).map(drop)
-    }
-
-    /// As [`Self::settle`], for a caller that has no use for the error of a projection.
-    pub(super) fn settle_if_possible(&self, name: &str) -> Result<()> {
-        match self.settle(name) {
-            Err(error) if error.kind() == ErrorKind::Projection => Ok(()),
-            outcome => outcome,
-        }
-    }
-
-    /// Takes the build lock of a projection that exists.
-    pub(super) fn lock_existing(&self, name: &str) -> Result<(Lock, Version)> {
-        self.log.live_version(name)?;
-        Ok((Lock::wait(&self.build_lock(name))?, self.log.live_version(name)?))
-    }
-
-    /// Folds the whole log again. The old results are served until the new ones are complete.
-    pub fn rebuild(&self, name: &str) -> Result<Status> {
-        {
-            let (_building, version) = self.lock_existing(name)?;
-            let (folding, mut new) = self.build_beside(&version)?;
-            self.replace_serving(&mut new)?;
-            drop(folding);
-            self.settle(name)?;
-        }
-        self.status(name)
-    }
-
-    /// Passes over the event at which the projection has faulted, for good, and carries on.
-    ///
-    /// The status shows whether it has met another fault.
-    pub fn skip(&self, name: &str) -> Result<Status> {
-        {
-            let (_building, mut version) = self.lock_existing(name)?;
-            let Some(Fault { position, .. }) = self.status(name)?.fault else {
-                return Err(Error::Input(format!(
-                    "{name} has not faulted, so there is nothing to skip"
-                )));
-            };
-            if position == Position(0) {
-                return Err(Error::Input(format!(
-                    "{name} has faulted at a result, which has no position to skip; \
-                     deploy a fixed version, or change that result"
-                )));
-            }
-            // New events may have cured the fault since it was seen.
-            self.settle_if_possible(name)?;
-            let status = self.status(name)?;
-            let still_fails = status.fault.is_some_and(|fault| fault.position == position);
-            if still_fails && position <= status.position {
-                // A late event made an old one fail. That one is in the states, so they must be made anew.
-                version.skips.insert(position.0);
-                let (_folding, mut new) = self.build_beside(&version)?;
-                self.log.add_skip(version.id, position)?;
-                self.replace_serving(&mut new)?;
-            } else if still_fails {
-                self.log.add_skip(version.id, position)?;
-                self.settle_if_possible(name)?;
-            }
-        }
-        self.status(name)
-    }
-
-    /// Removes a projection with its modules, results and links. The events stay, and so do those that it emitted.
-    pub fn remove(&self, name: &str) -> Result<()> {
-        let _building = self.lock_existing(name)?;
-        let _folding = Lock::wait(&self.fold_lock(name))?;
-        self.retire(name)?;
-        // In this order a crash leaves a projection that rebuilds itself, and never ownerless results.
-        self.results.drop_all(name)?;
-        self.log.remove_versions(name, &[Role::Candidate, Role::Live, Role::Previous])?;
-        self.cache.retain(&self.log.module_digests()?);
-        Ok(())
     }
 }

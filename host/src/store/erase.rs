@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use super::Store;
+use super::locks::Latch;
 use crate::files::Lock;
 use crate::log::{Moment, Node, Tie};
 use crate::model::{ErrorKind, Position, Result};
@@ -56,8 +57,10 @@ impl Store {
         }
         if self.results.builds(name)?.iter().any(|build| !build.serving) {
             // If nobody is at work on it, a crash has left it behind.
-            let locks =
-                (Lock::if_free(&self.build_lock(name))?, Lock::if_free(&self.fold_lock(name))?);
+            let locks = (
+                Lock::if_free(&self.latch(name, Latch::Build))?,
+                Lock::if_free(&self.latch(name, Latch::Fold))?,
+            );
             let (Some(_building), Some(_folding)) = locks else { return Ok(false) };
             self.results.drop_unserved(name)?;
         }

@@ -11,9 +11,9 @@ use super::waits::Wait;
 use crate::database::Size;
 use crate::import::{self, Import, Imported, Source};
 use crate::inputs::{Events, Read};
-use crate::log::Deleted;
+use crate::log::{Deleted, Part};
 use crate::model::{
-    Error, Expect, Freshness, NewEvent, Receipt, Result, Revision, Selection, Stream,
+    Append, Error, Expect, Freshness, NewEvent, Receipt, Result, Revision, Selection, Stream,
 };
 
 const STREAMS_PER_PAGE: usize = 1000;
@@ -24,13 +24,74 @@ impl Store {
     /// An event whose id is in the stream already is not written again. If that goes for all of them,
     /// the answer is the first append's, whatever `expect` says.
     pub fn append(&self, stream: &str, expect: Expect, events: &[NewEvent]) -> Result<Receipt> {
-        self.log
-            .write(Timestamp::now(), Size::Small, |writer| writer.append(stream, expect, events))
+        let mut outcomes = self.append_group(&[vec![(stream, expect, events)]]);
+        Ok(outcomes.remove(0)?[0])
+    }
+
+    /// Appends to several streams, all or nothing. There is a receipt for each part.
+    pub fn append_all(&self, parts: &[Append]) -> Result<Vec<Receipt>> {
+        self.append_each(&[parts]).remove(0)
+    }
+
+    /// Makes appends that have nothing to do with each other, in one commit.
+    pub(crate) fn append_each(&self, appends: &[&[Append]]) -> Vec<Result<Vec<Receipt>>> {
+        fn part(append: &Append) -> Part<'_> {
+            (&append.stream, append.expect, &append.events)
+        }
+        self.append_group(
+            &appends.iter().map(|parts| parts.iter().map(part).collect()).collect::<Vec<_>>(),
+        )
+    }
+
+    fn append_group(&self, appends: &[Vec<Part<'_>>]) -> Vec<Result<Vec<Receipt>>> {
+        self.try_append_group(appends).unwrap_or_else(|error| {
+            let again = |_| match &error {
+                Error::Full(message) => Err(Error::Full(message.clone())),
+                error => Err(Error::Storage(error.to_string())),
+            };
+            appends.iter().map(again).collect()
+        })
+    }
+
+    fn try_append_group(&self, appends: &[Vec<Part<'_>>]) -> Result<Vec<Result<Vec<Receipt>>>> {
+        let limits = self.log.limits()?;
+        self.check_storage(&limits, 0)?;
+        let mut refusals: Vec<_> = appends.iter().map(|_| self.check_rate(&limits).err()).collect();
+        loop {
+            // The writer cannot take events back, so one that fails half-way has the rest done again without it.
+            let (mut outcomes, mut is_spoiled) = (Vec::new(), false);
+            self.log.write(Timestamp::now(), Size::Small, |writer| {
+                for (parts, refusal) in
+                    appends.iter().zip(&mut refusals).filter(|(_, it)| it.is_none())
+                {
+                    let added = writer.added();
+                    match writer.append(parts) {
+                        Err(error @ Error::Storage(_)) => return Err(error),
+                        Err(error) if writer.added() > added => {
+                            (*refusal, is_spoiled) = (Some(error), true)
+                        }
+                        outcome => outcomes.push(outcome),
+                    }
+                    if is_spoiled {
+                        writer.abandon();
+                        break;
+                    }
+                }
+                Ok(())
+            })?;
+            if !is_spoiled {
+                let mut outcomes = outcomes.into_iter();
+                return Ok(refusals
+                    .into_iter()
+                    .filter_map(|it| it.map(Err).or_else(|| outcomes.next()))
+                    .collect());
+            }
+        }
     }
 
     /// Imports all of a file's rows or none: NDJSON, a JSON array or CSV, gzipped or not.
     pub fn import(&self, file: impl AsRef<Path>, options: &Import) -> Result<Imported> {
-        import::run(&self.log, Source::open(file.as_ref(), &self.folder)?, options, &self.progress)
+        self.import_source(Source::open(file.as_ref(), &self.folder)?, options)
     }
 
     /// As [`Store::import`], from a reader that errors call `name`.
@@ -40,7 +101,12 @@ impl Store {
         reader: impl io::Read,
         options: &Import,
     ) -> Result<Imported> {
-        import::run(&self.log, Source::spool(name, reader, &self.folder)?, options, &self.progress)
+        self.import_source(Source::spool(name, reader, &self.folder)?, options)
+    }
+
+    pub(crate) fn import_source(&self, source: Source, options: &Import) -> Result<Imported> {
+        let room = self.room_for_events(&self.log.limits()?)?;
+        import::run(&self.log, source, options, room, &self.progress)
     }
 
     /// Deletes one event, or with no `revision` a whole stream. Numbering carries on after it.
@@ -52,11 +118,15 @@ impl Store {
 
     /// Reads events. Naming a stream that has none is an error.
     pub fn read(&self, read: &Read) -> Result<Events<'_>> {
-        let selection = read.selection()?;
-        if !read.stream.as_ref().map_or(Ok(false), |it| self.log.is_written_by_hand(it))? {
-            self.wait_for_events(&selection, read.freshness)?;
+        self.wait_for_read(read)?;
+        Events::new(&self.log, read, self.sources(&self.log.linkers_for("", &read.selection()?)?)?)
+    }
+
+    pub(super) fn wait_for_read(&self, read: &Read) -> Result<()> {
+        match read.stream.as_ref().map_or(Ok(false), |it| self.log.is_written_by_hand(it))? {
+            true => Ok(()),
+            false => self.wait_for_events(&read.selection()?, read.freshness),
         }
-        Events::new(&self.log, read, self.sources(&self.log.linkers_for("", &selection)?)?)
     }
 
     /// Waits until projections have emitted and linked for all that has been appended.
@@ -65,10 +135,9 @@ impl Store {
     }
 
     fn wait_for_events(&self, selection: &Selection, freshness: Freshness) -> Result<()> {
-        if let Freshness::At(..) = freshness {
-            return Err(Error::input("events cannot be read as of an earlier position"));
-        }
-        let Some(wait) = Wait::of(freshness) else { return Ok(()) };
+        let (Freshness::Wait(_), Some(wait)) = (freshness, Wait::of(freshness)) else {
+            return Ok(());
+        };
         let began = self.log.moment()?;
         let waited = self.wait_for_feeders("", selection, wait);
         self.finish_deletes(began, wait.deadline);
@@ -77,18 +146,32 @@ impl Store {
 
     /// The lines of an NDJSON file that [`Store::import`] reads back. This folds nothing.
     pub fn export(&self) -> Result<impl Iterator<Item = Result<String>> + '_> {
-        let ends = self.log.deleted_ends()?.into_iter().map(|(stream, revision)| {
-            Ok(json!({"stream": stream, "revision": revision, "deleted": true}).to_string())
-        });
+        let ends = self.export_ending()?.into_iter().map(Ok);
         let events =
             self.read(&Read { raw: true, freshness: Freshness::Stale, ..Read::default() })?;
         Ok(events.map(|event| serde_json::to_string(&event?).map_err(Error::damaged)).chain(ends))
     }
 
+    /// The lines that follow an export's events.
+    pub(crate) fn export_ending(&self) -> Result<Vec<String>> {
+        let line =
+            |(stream, revision)| json!({"stream": stream, "revision": revision, "deleted": true});
+        Ok(self.log.deleted_ends()?.into_iter().map(|end| line(end).to_string()).collect())
+    }
+
     /// The streams whose names start with `prefix`, in name order. Those that projections write are given
     /// as far as they have been folded; see [`Store::wait_for_outputs`].
     pub fn streams<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = Result<Stream>> + 'a {
-        let mut from = Some(prefix.to_owned());
+        self.streams_from(prefix, "")
+    }
+
+    /// As [`Store::streams`], from the name `from` on.
+    pub(crate) fn streams_from<'a>(
+        &'a self,
+        prefix: &'a str,
+        from: &str,
+    ) -> impl Iterator<Item = Result<Stream>> + use<'a> {
+        let mut from = Some(prefix.max(from).to_owned());
         let pages = std::iter::from_fn(move || {
             Some(match self.page_of_streams(&from.take()?) {
                 Ok(mut page) => {

@@ -4,6 +4,11 @@ mod advance;
 mod deploy;
 mod erase;
 mod events;
+mod follow;
+mod lifecycle;
+mod locks;
+mod pages;
+mod quotas;
 mod reads;
 mod refold;
 mod serving;
@@ -12,21 +17,31 @@ mod waits;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 
-pub use self::deploy::{Deploy, Deployed};
+pub(crate) use self::deploy::from_path;
+pub use self::deploy::{Change, Deploy, Deployed};
+pub(crate) use self::follow::Follower;
+pub use self::follow::{KeyState, Update};
+pub(crate) use self::pages::{Bookmark, EventFollower};
+use self::quotas::Allowance;
 pub use self::reads::{Answer, AsOf, SqlAnswer};
 pub use self::refold::{Difference, Verified};
 pub use self::status::{Phase, Status};
+use crate::child::Helper;
 use crate::files;
-use crate::guest::Cache;
+use crate::guest::{Cache, Meter, Programs, Workers};
 use crate::log::{Log, Moment};
 use crate::model::{Error, Limit, Limits, Position, Progress, Result, names};
 use crate::results::Results;
+
+/// A page ends once it holds this much.
+const PAGE_BYTES: usize = 1 << 20;
 
 /// One tenant's log and projections.
 ///
@@ -37,26 +52,34 @@ pub struct Store {
     log: Log,
     results: Results,
     cache: Cache,
+    workers: Workers,
+    helper: Option<PathBuf>,
     threads: Option<NonZeroUsize>,
     progress: Box<Progress>,
     /// For each projection, the last moment that a read has waited for, and the build that it got.
     settled: Mutex<HashMap<String, (Moment, u64)>>,
     /// How many deletions are known to have left every file.
     erased: AtomicU64,
+    /// Counts the folds for reads that have ended in this process.
+    folds: Mutex<u64>,
+    folded: Condvar,
+    allowance: Mutex<Allowance>,
 }
 
 /// Where a tenant's files are, and how much they hold.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Info {
     /// The SQLite file with the `events` view.
+    #[schema(value_type = String)]
     pub events_db: PathBuf,
     /// The SQLite file with a view for each projection.
+    #[schema(value_type = String)]
     pub results_db: PathBuf,
     /// The log's last position.
     pub position: Position,
     /// Deleted content may still be in the files. The next read that waits tries to clear it.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub erasure_pending: bool,
 }
 
@@ -68,17 +91,14 @@ impl Store {
 
     /// Opens a tenant in a data folder, and creates what is missing.
     pub fn open_tenant(data: impl AsRef<Path>, tenant: &str) -> Result<Self> {
-        names::check_tenant(tenant)?;
-        let data = data.as_ref();
-        let folder = std::path::absolute(data).map_err(|error| Error::file(data, error))?;
-        let folder = folder.join("tenants").join(tenant);
+        let folder = tenant_folder(data.as_ref(), tenant)?;
         files::create_folder(&folder.join("locks"))?;
         let creation_lock = folder.join("locks/create");
         let log = Log::open(folder.join("events.db"), &creation_lock)?;
         let results = Results::open(folder.join("results.db"), &creation_lock)?;
         results
             .match_log(&log.identity()?, || log.moment().map(|now| (now.head, now.deletions)))?;
-        let cache = Cache::new(folder.join("compiled"));
+        let cache = Cache::new(&folder);
         Ok(Self {
             folder,
             log,
@@ -88,6 +108,11 @@ impl Store {
             progress: Box::new(|_, _| {}),
             settled: Mutex::default(),
             erased: AtomicU64::default(),
+            workers: Workers::default(),
+            helper: None,
+            folds: Mutex::default(),
+            folded: Condvar::new(),
+            allowance: Mutex::default(),
         })
     }
 
@@ -96,6 +121,34 @@ impl Store {
     pub fn with_threads(mut self, threads: NonZeroUsize) -> Self {
         self.threads = Some(threads);
         self
+    }
+
+    /// Has modules compiled in a child process, within the tenant's limits on time and memory. `program` is
+    /// the `foldhost` binary of the same release. Otherwise they are compiled in this process, with no limits.
+    #[must_use]
+    pub fn with_helper(mut self, program: impl Into<PathBuf>) -> Self {
+        self.helper = Some(program.into());
+        self
+    }
+
+    /// For one tenant of a server.
+    pub(crate) fn among_others(mut self, programs: Arc<Programs>, meter: Arc<Meter>) -> Self {
+        (self.cache.programs, self.workers) = (programs, Workers::fair(meter));
+        self
+    }
+
+    fn helper<'a>(&'a self, limits: &'a Limits) -> Option<Helper<'a>> {
+        let (scratch, cpu_micros) = (&self.folder, &self.workers.meter.cpu_micros);
+        self.helper.as_deref().map(|program| Helper { program, scratch, limits, cpu_micros })
+    }
+
+    pub(crate) fn moment(&self) -> Result<Moment> {
+        self.log.moment()
+    }
+
+    /// Where files without names can wait.
+    pub(crate) fn scratch(&self) -> &Path {
+        &self.folder
     }
 
     /// Has imports and folds report how much they have done, and of how much, in bytes or positions.
@@ -122,14 +175,21 @@ impl Store {
     pub fn set_limits(&self, changes: &[(Limit, u64)]) -> Result<()> {
         self.log.set_limits(changes)
     }
+}
 
-    /// Held while a projection's serving build is folded or replaced.
-    fn fold_lock(&self, name: &str) -> PathBuf {
-        self.folder.join(format!("locks/{}.fold", name.to_ascii_lowercase()))
-    }
+/// No name that this takes can lead out of the data folder.
+pub(crate) fn tenant_folder(data: &Path, tenant: &str) -> Result<PathBuf> {
+    names::check_tenant(tenant)?;
+    let data = std::path::absolute(data).map_err(|error| Error::file(data, error))?;
+    Ok(data.join("tenants").join(tenant))
+}
 
-    /// Held, and taken first, while a projection is deployed, rebuilt, verified, removed or told to skip.
-    fn build_lock(&self, name: &str) -> PathBuf {
-        self.fold_lock(name).with_extension("build")
-    }
+fn bad_cursor() -> Error {
+    Error::input("that is no cursor or event id that this kind of read has given")
+}
+
+/// The numbers of a cursor.
+fn numbers(text: &str) -> Result<Vec<u64>> {
+    let number = |part: &str| part.parse().ok().filter(|&number| number < 1 << 62);
+    text.split('.').map(number).collect::<Option<_>>().ok_or_else(bad_cursor)
 }

@@ -8,13 +8,12 @@ use super::Store;
 use super::refold::read_at;
 use super::serving::is_build_of;
 use super::waits::{Wait, has_passed};
-use crate::files::Lock;
 use crate::model::{Error, Freshness, Json, Position, Query, Result, Selection};
 use crate::results::{Entry, Snapshot};
-use crate::sql::{self, SqlRow};
+use crate::sql::{self, Runner, SqlRow};
 
 /// The moment that results are from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct AsOf {
     /// They are the fold of the log up to here.
@@ -24,7 +23,7 @@ pub struct AsOf {
 }
 
 /// One key's result.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Answer {
     /// The key.
@@ -34,6 +33,18 @@ pub struct Answer {
     /// The moment that it is from.
     #[serde(flatten)]
     pub as_of: AsOf,
+}
+
+impl Answer {
+    pub(crate) fn or_not_found(self, name: &str) -> Result<Self> {
+        let (key, position) = (&self.key, self.as_of.position);
+        match self.state {
+            Some(_) => Ok(self),
+            None => {
+                Err(Error::NotFound(format!("{name} has no key {key:?} as of position {position}")))
+            }
+        }
+    }
 }
 
 /// What an SQL query gives beside its rows.
@@ -63,7 +74,9 @@ impl Store {
         freshness: Freshness,
         mut each: impl FnMut(Entry) -> ControlFlow<()>,
     ) -> Result<AsOf> {
-        Ok(self.read_results(name, freshness, |snapshot| snapshot.entries(query, &mut each))?.1)
+        Ok(self
+            .read_results(name, freshness, |snapshot| snapshot.entries(query, None, &mut each))?
+            .1)
     }
 
     /// Runs one `SELECT` over the view `events` and a view for each projection, and calls `each` for its rows.
@@ -73,7 +86,32 @@ impl Store {
         &self,
         sql: &str,
         freshness: Freshness,
-        each: impl FnMut(SqlRow<'_>) -> ControlFlow<()>,
+        mut each: impl FnMut(SqlRow<'_>) -> ControlFlow<()>,
+    ) -> Result<SqlAnswer> {
+        let open = || sql::Reader::open(self.results.path(), self.log.path());
+        self.sql_on(open, sql, freshness, &mut each)
+    }
+
+    /// As [`Store::sql`], in a child process and within the tenant's limits.
+    pub(crate) fn limited_sql(
+        &self,
+        sql: &str,
+        freshness: Freshness,
+        each: &mut dyn FnMut(SqlRow<'_>) -> ControlFlow<()>,
+    ) -> Result<SqlAnswer> {
+        let (results, events, limits) = (self.results.path(), self.log.path(), self.log.limits()?);
+        let helper = self
+            .helper(&limits)
+            .ok_or_else(|| Error::Storage("there is no helper to run SQL".into()))?;
+        self.sql_on(|| Ok(sql::Limited { helper, results, events }), sql, freshness, each)
+    }
+
+    fn sql_on<R: Runner>(
+        &self,
+        open: impl FnOnce() -> Result<R>,
+        sql: &str,
+        freshness: Freshness,
+        each: &mut dyn FnMut(SqlRow<'_>) -> ControlFlow<()>,
     ) -> Result<SqlAnswer> {
         if let Freshness::At(..) = freshness {
             return Err(Error::input("SQL cannot be run as of an earlier position"));
@@ -89,11 +127,11 @@ impl Store {
                 .iter()
                 .any(|build| build.serving && is_build_of(build, &version))
             {
-                let _folding = Lock::wait(&self.fold_lock(name))?;
+                let _folding = self.seize(name)?;
                 self.serving_build(name)?;
             }
         }
-        let reader = sql::Reader::open(self.results.path(), self.log.path())?;
+        let reader = open()?;
         let mut as_of = AsOf { position: target, stale: false };
         let views = reader.views(sql)?;
         if let Some(wait) = wait {
@@ -109,12 +147,17 @@ impl Store {
         Ok(SqlAnswer { columns: reader.run(sql, each)?, as_of })
     }
 
+    /// Waits as a read would.
+    pub(crate) fn wait_for(&self, name: &str, freshness: Freshness) -> Result<()> {
+        self.read_results(name, freshness, |_| Ok(())).map(drop)
+    }
+
     /// The end of what the projection has printed to standard output and error.
     pub fn logs(&self, name: &str) -> Result<String> {
         Ok(self.read_results(name, Freshness::Stale, |snapshot| snapshot.printed())?.0)
     }
 
-    fn read_results<T: Default>(
+    pub(super) fn read_results<T: Default>(
         &self,
         name: &str,
         freshness: Freshness,

@@ -2,23 +2,24 @@
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::Instant;
 
 use serde::Serialize;
 
-use super::Store;
 use super::advance::{Folder, Purpose, Sources};
 use super::waits::Wait;
-use crate::files::Lock;
+use super::{PAGE_BYTES, Store};
 use crate::fold::End;
-use crate::log::Version;
+use crate::guest::Program;
+use crate::log::{Role, Version};
 use crate::model::{Error, Json, Position, Query, Result};
 use crate::results::{Build, Results, Snapshot};
 
 const DIFFERENCES_SHOWN: usize = 10;
 
 /// What a refold found.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Verified {
     /// The projection.
@@ -36,7 +37,7 @@ pub struct Verified {
 }
 
 /// A key that a refold gave another state.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct Difference {
     /// The key.
@@ -105,7 +106,12 @@ fn fold_at(store: &Store, name: &str, position: Position, wait: Wait) -> Result<
     let from = refold.folder.definition.from.clone();
     if refold.folder.reads_results() {
         for source in &from.results {
-            asides.push(fold_at(store, source, position, wait)?);
+            asides.push(fold_at(store, source, position, wait).map_err(|error| match error {
+                Error::NotFound(_) => {
+                    Error::Orphaned { name: name.into(), removed: source.clone() }
+                }
+                error => error,
+            })?);
         }
         let sources = asides.iter().zip(&from.results);
         let sources = sources.filter_map(|(aside, name)| aside.source(name).transpose());
@@ -142,19 +148,18 @@ impl Store {
     /// A faulted projection is compared as far as it has got.
     pub fn verify(&self, name: &str) -> Result<Verified> {
         let (_building, version) = self.lock_existing(name)?;
-        self.settle_if_possible(name)?;
+        self.settle(name).or_else(|error| if error.is_halt() { Ok(()) } else { Err(error) })?;
         let aside = Results::temporary()?;
         let mut refold = Refold::start(self, &aside, &version, None)?;
         if !refold.folder.reads_results() {
             // The long part needs no lock.
-            let position = self.results.serving(name)?.map(|build| build.position);
-            refold.advance(refold.folder.stored_sources()?, position.unwrap_or_default())?;
+            refold.advance(refold.folder.stored_sources()?, self.reached(name)?)?;
         }
-        let _folding = Lock::wait(&self.fold_lock(name))?;
+        let _folding = self.seize(name)?;
         let follower = self.follower(&version, None)?;
         // Both folds must see their sources at the same moment.
         let (sources, stored) = loop {
-            let mut stored = self.advance_serving(name, None, None)?.1;
+            let mut stored = self.advance_serving(name, Some(self.reached(name)?), None, false)?.1;
             let (sources, upto) = (follower.stored_sources()?, Some(stored.position));
             if stored.origins()? == follower.origins(&sources)
                 && follower.advance(&mut stored, || Ok(sources.clone()), upto)?.is_some()
@@ -168,37 +173,77 @@ impl Store {
         }
         refold.advance(sources, stored.position)?;
         served(&self.results, name, |stored| {
-            served(&aside, name, |refolded| compare(stored, refolded))
+            served(&aside, name, |refolded| compare(Some(stored), refolded, DIFFERENCES_SHOWN))
+        })
+    }
+
+    fn reached(&self, name: &str) -> Result<Position> {
+        Ok(self.results.serving(name)?.map(|build| build.position).unwrap_or_default())
+    }
+
+    /// Folds a version that is not in the log, and compares that with the live one's results, if there are any.
+    pub(super) fn try_out(
+        &self,
+        version: &Version,
+        program: Arc<Program>,
+        shown: usize,
+    ) -> Result<Verified> {
+        let (name, aside) = (&version.name, Results::temporary()?);
+        let mut refold = Refold::start(self, &aside, version, None)?;
+        refold.folder.program = Some(program);
+        // The second round is short, and so leaves little time for new events to set the two apart.
+        for _ in 0..2 {
+            self.wait_for_feeders(name, &refold.folder.definition.from, Wait::endless())?;
+            if self.log.version(name, Role::Live)?.is_some() {
+                self.settle_if_possible(name)?;
+            }
+            let sources = refold.folder.stored_sources()?;
+            let head =
+                sources.iter().fold(self.log.head()?, |head, it| head.min(it.build.position));
+            refold.advance(sources, head)?;
+            if refold.folder.reads_results() {
+                break;
+            }
+        }
+        self.results.snapshot(name, |stored| {
+            served(&aside, name, |refolded| compare(stored.as_ref(), refolded, shown))
         })
     }
 }
 
-fn compare(stored: &Snapshot<'_>, refolded: &Snapshot<'_>) -> Result<Verified> {
-    let Build { name, position, .. } = stored.build.clone();
+fn compare(
+    stored: Option<&Snapshot<'_>>,
+    refolded: &Snapshot<'_>,
+    shown: usize,
+) -> Result<Verified> {
+    let (Build { name, position, .. }, mut streams) = (refolded.build.clone(), BTreeSet::new());
+    if let Some(stored) = stored {
+        stored.links().unlike(refolded.links(), &mut streams)?;
+        refolded.links().unlike(stored.links(), &mut streams)?;
+    }
     let mut verified = Verified {
         name,
         position,
-        keys: stored.keys()?,
+        keys: stored.map_or(Ok(0), Snapshot::keys)?,
         different: 0,
         differences: Vec::new(),
-        different_links: Vec::new(),
+        different_links: streams.into_iter().take(DIFFERENCES_SHOWN).collect(),
     };
-    let mut streams = BTreeSet::new();
-    stored.links().unlike(refolded.links(), &mut streams)?;
-    refolded.links().unlike(stored.links(), &mut streams)?;
-    verified.different_links = streams.into_iter().take(DIFFERENCES_SHOWN).collect();
-    let mut note = |key, stored, refolded| {
+    let mut bytes = 0;
+    let mut note = |key, stored: Option<Json>, refolded: Option<Json>| {
         verified.different += 1;
-        if verified.differences.len() < DIFFERENCES_SHOWN {
+        if verified.differences.len() < shown && bytes < 16 * PAGE_BYTES {
+            bytes +=
+                stored.iter().chain(&refolded).map(|state| state.as_str().len()).sum::<usize>();
             verified.differences.push(Difference { key, stored, refolded });
         }
     };
-    each_beside(stored, refolded, |key, state, other| {
+    each_beside(stored, Some(refolded), |key, state, other| {
         if other.as_ref() != Some(&state) {
             note(key, Some(state), other);
         }
     })?;
-    each_beside(refolded, stored, |key, state, other| {
+    each_beside(Some(refolded), stored, |key, state, other| {
         if other.is_none() {
             note(key, None, Some(state));
         }
@@ -208,13 +253,15 @@ fn compare(stored: &Snapshot<'_>, refolded: &Snapshot<'_>) -> Result<Verified> {
 
 /// Calls `each` with every key and state of `one`, and the key's state in `other`.
 fn each_beside(
-    one: &Snapshot<'_>,
-    other: &Snapshot<'_>,
+    one: Option<&Snapshot<'_>>,
+    other: Option<&Snapshot<'_>>,
     mut each: impl FnMut(String, Json, Option<Json>),
 ) -> Result<()> {
-    let mut outcome = Ok(());
-    one.entries(&Query::default(), |entry| {
-        outcome = other.state(&entry.key).map(|other| each(entry.key, entry.state, other));
+    let (Some(one), mut outcome) = (one, Ok(())) else { return Ok(()) };
+    one.entries(&Query::default(), None, |entry| {
+        outcome = other
+            .map_or(Ok(None), |other| other.state(&entry.key))
+            .map(|other| each(entry.key, entry.state, other));
         if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;
     outcome

@@ -6,7 +6,7 @@ use super::Store;
 use super::advance::{Folder, Purpose};
 use crate::fold::End;
 use crate::log::{Handled, Version};
-use crate::model::{Definition, Position, Result};
+use crate::model::{Definition, Error, Position, Result};
 use crate::results::Build;
 
 /// Whether the build was folded by this version, leaving out just the events that it skips.
@@ -41,14 +41,18 @@ impl Store {
     }
 
     /// Repairs the serving build and folds it to `upto` or the log's end, to a fault or to the deadline.
+    ///
+    /// For a read, it gives way to whoever wants the fold lock.
     pub(super) fn advance_serving(
         &self,
         name: &str,
         upto: Option<Position>,
         deadline: Option<Instant>,
+        is_for_read: bool,
     ) -> Result<(End, Build)> {
         let (version, mut build) = self.serving_build(name)?;
-        let folder = self.follower(&version, deadline)?;
+        let mut folder = self.follower(&version, deadline)?;
+        folder.gives_way = is_for_read;
         let sources = || folder.stored_sources();
         let mut has_emitted = false;
         loop {
@@ -57,11 +61,15 @@ impl Store {
                 None => {
                     self.send_emits(&build)?;
                     let mut new = folder.start()?;
-                    let advanced = folder.advance_or_restart(&mut new, sources, upto)?;
-                    // Even if time is up: the old results are wrong, and the next read carries on.
-                    self.results.serve(&mut new)?;
-                    build = new;
-                    advanced
+                    let advanced = folder.advance_or_restart(&mut new, sources, upto);
+                    if let Err(Error::Interrupted(_)) = advanced {
+                        self.results.drop_build(&new)?;
+                    } else {
+                        // Even if time or room is up: the old results are wrong, and the next read carries on.
+                        self.results.serve(&mut new)?;
+                        build = new;
+                    }
+                    advanced?
                 }
             };
             // For other projections, that is left until their build goes, since it costs an fsync.

@@ -3,15 +3,13 @@
 use std::time::{Duration, Instant};
 
 use super::Store;
+use super::locks::Latch;
 use super::serving::is_build_of;
-use crate::files::Lock;
 use crate::fold::End;
 use crate::log::{Feeders, Moment, Node, Tie, Wiring, tied};
-use crate::model::{Error, ErrorKind, Freshness, Position, Result, Selection};
+use crate::model::{Error, Freshness, Position, Result, Selection};
 use crate::results::Build;
 
-/// How often a reader looks whether another's fold has got far enough.
-const POLL: Duration = Duration::from_millis(2);
 /// The share of a wait that goes to projections which neither declare outputs nor have had any.
 const BENEFIT_OF_DOUBT: u32 = 10;
 
@@ -63,7 +61,7 @@ impl Store {
             let from = wiring.node(name)?.definition.from.clone();
             let writers = self.wait_for_writers(&mut wiring, name, &from, wait);
             let node = wiring.node(name)?;
-            if let Ok(_) | Err(Error::Faulted { .. }) = writers {
+            if writers.as_ref().err().is_none_or(Error::is_halt) {
                 self.catch_up_chain(&wiring, node, wait.deadline)?;
             }
             writers?;
@@ -145,10 +143,10 @@ impl Store {
         for &node in &writers {
             let deadline = if node.is_writer() { wait.deadline } else { wait.doubt_ends };
             match self.catch_up_chain(wiring, node, deadline) {
-                Err(Error::Faulted { .. }) if !needed.contains(&node) => {}
+                Err(error) if error.is_halt() && !needed.contains(&node) => {}
                 // If it has had its first output meanwhile, the next round waits for it in full.
                 Err(Error::Behind { .. }) if !node.is_writer() => {}
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(Error::NotFound(_) | Error::Interrupted(_)) => {}
                 outcome => outcome?,
             }
         }
@@ -175,7 +173,9 @@ impl Store {
         let (goal, mut outcome) = (self.log.moment()?, Ok(()));
         for node in chain {
             match self.catch_up(node, goal, None, deadline) {
-                Err(fault @ Error::Faulted { .. }) => outcome = outcome.and(Err(fault)),
+                // The next round finds its reader an orphan.
+                Err(Error::NotFound(_) | Error::Interrupted(_)) if chain.last() != Some(node) => {}
+                Err(halt) if halt.is_halt() => outcome = outcome.and(Err(halt)),
                 other => other?,
             }
             if let Some(removed) = node.feeders.keys().find(|name| wiring.node(name).is_err()) {
@@ -199,16 +199,17 @@ impl Store {
             if std::mem::replace(&mut has_tried, true) && has_passed(deadline) {
                 return Err(Error::Behind { name: name.clone(), position, target: goal.head });
             }
-            let Some(_folding) = Lock::if_free(&self.fold_lock(name))? else {
-                std::thread::sleep(POLL);
-                continue;
+            let fold = || match upto.is_none() && self.log.is_paused(name)? {
+                true => Err(Error::Paused(name.clone())),
+                false => Ok(self.advance_serving(name, upto, deadline, true)?.0),
             };
-            match self.advance_serving(name, upto, deadline)?.0 {
-                End::Fault(fault) if self.current_build(node, goal)?.is_err() => {
+            match self.if_free_to_fold(name, fold) {
+                Ok(Some(End::Fault(fault))) if self.current_build(node, goal)?.is_err() => {
                     return Err(Error::Faulted { name: name.clone(), fault: fault.into() });
                 }
-                End::OutOfTime => {}
-                _ => break,
+                Ok(None | Some(End::OutOfTime)) => {}
+                Err(Error::Interrupted(_)) if !self.is_held(name, Latch::Stop)? => {}
+                outcome => return outcome.map(drop),
             }
         }
         Ok(())

@@ -1,5 +1,7 @@
 //! Users' own SQL, on a connection that can only read.
 
+mod limited;
+
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
@@ -12,6 +14,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use serde_json::Value;
 
+pub(crate) use self::limited::{Limited, run_for_parent};
 use crate::database::WAIT_FOR_WRITER;
 use crate::model::{Error, Result};
 
@@ -41,12 +44,17 @@ impl serde::Serialize for SqlRow<'_> {
 
 /// SQLite's own failures stay the operator's. The rest are the query's.
 fn blame(error: rusqlite::Error) -> Error {
-    use ErrorCode::{AuthorizationForStatementDenied, ReadOnly, TooBig, TypeMismatch, Unknown};
+    use ErrorCode::{
+        AuthorizationForStatementDenied, OutOfMemory, ReadOnly, TooBig, TypeMismatch, Unknown,
+    };
     match &error {
         rusqlite::Error::SqlInputError { msg, .. } => Error::Input(format!("bad SQL: {msg}")),
         rusqlite::Error::SqliteFailure(failure, _) => match failure.code {
             AuthorizationForStatementDenied | ReadOnly => Error::input(ONLY_SELECT),
             Unknown | TooBig | TypeMismatch => Error::Input(format!("bad SQL: {error}")),
+            OutOfMemory => {
+                Error::input("the query needs more memory than it may have; see `sql_memory_bytes`")
+            }
             _ => error.into(),
         },
         _ => Error::Input(format!("bad SQL: {error}")),
@@ -82,9 +90,22 @@ impl Reader {
         }))?;
         Ok(Self { connection, views_read })
     }
+}
 
+pub(crate) trait Runner {
     /// The views that the query reads, in lower case.
-    pub fn views(&self, sql: &str) -> Result<HashSet<String>> {
+    fn views(&self, sql: &str) -> Result<HashSet<String>>;
+
+    /// Returns the columns' names.
+    fn run(
+        &self,
+        sql: &str,
+        each: &mut dyn FnMut(SqlRow<'_>) -> ControlFlow<()>,
+    ) -> Result<Vec<String>>;
+}
+
+impl Runner for Reader {
+    fn views(&self, sql: &str) -> Result<HashSet<String>> {
         let statement = self.connection.prepare(sql).map_err(blame)?;
         if statement.column_count() == 0 || !statement.readonly() {
             return Err(Error::input(ONLY_SELECT));
@@ -92,11 +113,10 @@ impl Reader {
         Ok(std::mem::take(&mut self.views_read.lock()))
     }
 
-    /// Returns the columns' names.
-    pub fn run(
+    fn run(
         &self,
         sql: &str,
-        mut each: impl FnMut(SqlRow<'_>) -> ControlFlow<()>,
+        each: &mut dyn FnMut(SqlRow<'_>) -> ControlFlow<()>,
     ) -> Result<Vec<String>> {
         let mut statement = self.connection.prepare(sql).map_err(blame)?;
         let mut columns = distinct(statement.column_names());

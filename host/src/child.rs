@@ -1,0 +1,132 @@
+//! Runs what cannot be interrupted or held to a memory limit in a process of its own.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::Path;
+use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Resource, Rlimit, setrlimit};
+
+use crate::model::{Error, Limit, Limits, Result};
+
+/// The child's exit code when its input is at fault. The message is then on its standard error.
+const REFUSED: u8 = 2;
+/// Bounds what a child writes, SQLite's temporary files included.
+const FILE_BYTES: u64 = 2 << 30;
+/// What a thread for each core reserves, and hardly uses.
+const STACK_BYTES: u64 = 8 << 20;
+const NICENESS: i32 = 10;
+
+/// Starts children for one tenant.
+pub(crate) struct Helper<'a> {
+    /// The `foldhost` binary.
+    pub program: &'a Path,
+    /// Where their input and output wait, in files without names.
+    pub scratch: &'a Path,
+    pub limits: &'a Limits,
+    /// Gets the time for which they have run.
+    pub cpu_micros: &'a AtomicU64,
+}
+
+fn rewound(mut file: File) -> io::Result<File> {
+    file.rewind().map(|()| file)
+}
+
+impl Helper<'_> {
+    /// Returns the child's output. `what` names the job in messages.
+    pub fn run(
+        &self,
+        task: &str,
+        time_and_memory: [Limit; 2],
+        input: &[u8],
+        what: &str,
+    ) -> Result<File> {
+        let failed =
+            |error| Error::Storage(format!("cannot run a child process for {what}: {error}"));
+        let started = Instant::now();
+        let outcome = self.try_run(task, time_and_memory, input, what);
+        self.cpu_micros.fetch_add(started.elapsed().as_micros() as u64, Relaxed);
+        outcome.map_err(failed)?
+    }
+
+    fn try_run(
+        &self,
+        task: &str,
+        [time, memory]: [Limit; 2],
+        input: &[u8],
+        what: &str,
+    ) -> io::Result<Result<File>> {
+        let scratch = || tempfile::tempfile_in(self.scratch);
+        let (mut stdin, stdout, stderr) = (scratch()?, scratch()?, scratch()?);
+        stdin.write_all(input)?;
+        let (millis, bytes) = (self.limits[time], self.limits[memory]);
+        let started = Instant::now();
+        let mut child = Command::new(self.program)
+            .args(["helper", task, &millis.to_string(), &bytes.to_string()])
+            // The allocator would reserve a gigabyte at its start, and the limit counts what is reserved.
+            .env("MIMALLOC_ARENA_RESERVE", "32MiB")
+            .stdin(rewound(stdin)?)
+            .stdout(stdout.try_clone()?)
+            .stderr(stderr.try_clone()?)
+            .spawn()?;
+        let status = loop {
+            if let Some(status) = child.try_wait()? {
+                break status;
+            }
+            if started.elapsed() > Duration::from_millis(millis) {
+                child.kill()?;
+                child.wait()?;
+                return Ok(Err(self.limits.exceeded(time, &format!("the time for {what}"))));
+            }
+            std::thread::sleep((started.elapsed() / 16).min(Duration::from_millis(20)));
+        };
+        let mut message = Vec::new();
+        rewound(stderr)?.take(4096).read_to_end(&mut message)?;
+        let message = String::from_utf8_lossy(&message).trim_end().to_owned();
+        Ok(match status.code() {
+            Some(0) => Ok(rewound(stdout)?),
+            Some(code) if code == i32::from(REFUSED) => Err(Error::Input(message)),
+            Some(1) => Err(Error::Storage(message)),
+            // An allocation that fails ends in an abort or a panic.
+            _ => Err(self.limits.exceeded(memory, &format!("the memory for {what}"))),
+        })
+    }
+}
+
+/// The child's side: takes on the limits, does `work` with its input and output, and returns its exit code.
+pub(crate) fn serve(
+    millis: u64,
+    bytes: u64,
+    work: impl FnOnce(&[u8], &mut dyn Write) -> Result<()>,
+) -> u8 {
+    let run = || {
+        let failed = |error: io::Error| Error::Storage(format!("in a child process: {error}"));
+        // The parent keeps the time. This ends a child whose parent has died.
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
+        let seconds = (millis / 1000 + 2) * cores;
+        for (resource, most) in [
+            (Resource::Cpu, seconds),
+            (Resource::Data, bytes + cores * STACK_BYTES),
+            (Resource::Fsize, FILE_BYTES),
+            (Resource::Core, 0),
+        ] {
+            let most =
+                rustix::process::getrlimit(resource).maximum.map_or(most, |hard| hard.min(most));
+            let limit = Rlimit { current: Some(most), maximum: Some(most) };
+            setrlimit(resource, limit).map_err(|error| failed(error.into()))?;
+        }
+        _ = rustix::process::nice(NICENESS);
+        let (mut input, mut output) = (Vec::new(), io::BufWriter::new(io::stdout().lock()));
+        match io::stdin().read_to_end(&mut input) {
+            Err(error) if error.kind() == io::ErrorKind::OutOfMemory => std::process::abort(),
+            read => read.map_err(failed)?,
+        };
+        work(&input, &mut output)?;
+        output.flush().map_err(failed)
+    };
+    let Err(error) = run() else { return 0 };
+    eprintln!("{error}");
+    if matches!(error, Error::Input(_)) { REFUSED } else { 1 }
+}

@@ -1,0 +1,178 @@
+//! Lets a request through to its route, by what the OpenAPI document says of that route.
+//!
+//! So the scopes and parameters that the document promises are the very ones that are checked.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::rejection::RawPathParamsRejection;
+use axum::extract::{MatchedPath, RawPathParams, Request, State};
+use axum::http::{Method, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use foldhash::HashMap;
+use serde_json::Value;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::problem::Answer;
+use super::shared::Shared;
+use super::tenant::Tenant;
+use crate::model::{Error, clipped};
+use crate::protocol::Problem;
+use crate::tenants::{Scope, hash};
+
+pub(super) struct Gate {
+    shared: Arc<Shared>,
+    /// By path, and then by method in lower case.
+    rules: HashMap<String, HashMap<String, Rule>>,
+}
+
+struct Rule {
+    scope: Scope,
+    query: Vec<String>,
+}
+
+/// A request that has been let through.
+#[derive(Clone)]
+pub(super) struct Pass {
+    pub shared: Arc<Shared>,
+    pub is_admin: bool,
+    /// With a place among its requests, which an answer that goes on must hold on to.
+    pub tenant: Option<(Arc<Tenant>, Arc<OwnedSemaphorePermit>)>,
+    pub path: HashMap<String, String>,
+    token_hash: String,
+}
+
+impl Pass {
+    /// For a request that goes on long after it was let through.
+    pub fn check_again(&self) -> Answer<()> {
+        let revoked = || Problem::new(StatusCode::UNAUTHORIZED, "this token has been revoked");
+        self.shared.grant(&self.token_hash).map(drop).ok_or_else(revoked)
+    }
+}
+
+impl Gate {
+    /// An operation that names no scope is an admin's.
+    pub fn new(shared: Arc<Shared>, document: &Value) -> Self {
+        let members = |value: &Value| value.as_object().cloned().unwrap_or_default().into_iter();
+        let rule = |operation: Value| {
+            let scope =
+                operation["security"][0]["token"][0].as_str().and_then(|it| it.parse().ok());
+            let parameters = operation["parameters"].as_array().into_iter().flatten();
+            let query =
+                parameters.filter(|it| it["in"] == "query").filter_map(|it| it["name"].as_str());
+            Rule { scope: scope.unwrap_or(Scope::Admin), query: query.map(String::from).collect() }
+        };
+        let methods = |item: Value| members(&item).map(|(method, it)| (method, rule(it))).collect();
+        Self {
+            shared,
+            rules: members(&document["paths"]).map(|(path, item)| (path, methods(item))).collect(),
+        }
+    }
+
+    async fn admit(
+        &self,
+        route: &str,
+        path: Result<RawPathParams, RawPathParamsRejection>,
+        request: &axum::http::request::Parts,
+    ) -> Answer<Pass> {
+        let unknown = |detail| Problem::new(StatusCode::UNAUTHORIZED, detail);
+        let given =
+            request.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let (_, secret) = (given.and_then(|value| value.split_once(' ')))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .ok_or_else(|| {
+                unknown("this needs a token: send `Authorization: Bearer TOKEN`, or give --token")
+            })?;
+        let token_hash = hash(secret.trim());
+        let token = self
+            .shared
+            .grant(&token_hash)
+            .ok_or_else(|| unknown("this token is unknown, or has been revoked"))?;
+
+        let method = if request.method == Method::HEAD {
+            "get".into()
+        } else {
+            request.method.as_str().to_ascii_lowercase()
+        };
+        let rule = self
+            .rules
+            .get(route)
+            .and_then(|methods| methods.get(&method))
+            .ok_or_else(wrong_method)?;
+        let path = path.map_err(|_| Error::input("the path must be percent-encoded UTF-8"))?;
+        let path: HashMap<String, String> =
+            path.iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let name = path.get("tenant").map(String::as_str);
+        if !token.allows(rule.scope, name) {
+            let detail = match token.tenant.as_deref() == name || rule.scope == Scope::Admin {
+                true => format!("this needs a token with the scope `{}`", rule.scope),
+                false => "this token belongs to another tenant".into(),
+            };
+            return Err(Problem::new(StatusCode::FORBIDDEN, detail));
+        }
+        let query: Vec<(String, String)> = super::extract::parse_query(&request.uri)?;
+        if let Some((stray, _)) = query.iter().find(|(name, _)| !rule.query.contains(name)) {
+            let known = if rule.query.is_empty() { "none".into() } else { rule.query.join(", ") };
+            return Err(Error::Input(format!(
+                "there is no parameter {:?} here; there are: {known}",
+                clipped(stray, 100)
+            ))
+            .into());
+        }
+        let tenant = match name {
+            Some(name) => {
+                let tenant = self.shared.tenant(name).await?;
+                let busy = |_| {
+                    Error::Busy("this tenant has half of the server's connections in use; see --max-connections".into())
+                };
+                let place = tenant.requests.clone().try_acquire_owned().map_err(busy)?;
+                Some((tenant, place.into()))
+            }
+            None => None,
+        };
+        Ok(Pass {
+            shared: self.shared.clone(),
+            is_admin: token.tenant.is_none(),
+            tenant,
+            path,
+            token_hash,
+        })
+    }
+}
+
+pub(super) fn wrong_method() -> Problem {
+    Problem::new(
+        StatusCode::METHOD_NOT_ALLOWED,
+        "this path does not take that method; see /openapi.json",
+    )
+}
+
+pub(super) async fn guard(
+    State(gate): State<Arc<Gate>>,
+    route: MatchedPath,
+    path: Result<RawPathParams, RawPathParamsRejection>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (started, (mut parts, body)) = (Instant::now(), request.into_parts());
+    let method = parts.method.clone();
+    let response = match gate.admit(route.as_str(), path, &parts).await {
+        Ok(pass) => {
+            parts.extensions.insert(pass.clone());
+            let response = next.run(Request::from_parts(parts, body)).await;
+            drop(pass);
+            response
+        }
+        Err(problem) => problem.into_response(),
+    };
+    let (status, time) = (response.status(), started.elapsed());
+    // The route and not the path, which has names and keys in it.
+    tracing::debug!(%method, route = route.as_str(), status = status.as_u16(), ?time, "answered");
+    if status != StatusCode::METHOD_NOT_ALLOWED && status != StatusCode::UNAUTHORIZED {
+        gate.shared.metrics.count(method.as_str(), route.as_str(), status, time);
+    } else {
+        gate.shared.metrics.count("other", "other", status, time);
+    }
+    response
+}

@@ -1,0 +1,171 @@
+//! The HTTP server. It parses, calls the library and answers, and holds no rule of the product.
+//!
+//! `listen` takes connections, `gate` checks tokens, and `routes` hand work to a `tenant`, whose store is
+//! one of the few that are `open`. The `keeper` folds in the background.
+
+mod appends;
+mod body;
+mod extract;
+mod gate;
+mod keeper;
+mod listen;
+mod metrics;
+mod open;
+mod problem;
+mod routes;
+mod shared;
+mod tenant;
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use self::shared::Shared;
+use crate::files::Lock;
+use crate::guest::WORKER_STACK_BYTES;
+use crate::model::{Error, Result};
+use crate::protocol::{ADMIN_TOKEN, SERVER_LOCK, SERVER_URL};
+use crate::tenants::{Scope, Tenants, hash};
+
+const LEAST_FILES: u64 = 256;
+/// More would only keep more idle tenants in memory.
+const MOST_FILES: u64 = 16_384;
+const HOUSEKEEPING: Duration = Duration::from_secs(2);
+
+/// How to serve a data folder.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Server {
+    /// The data folder.
+    pub data: PathBuf,
+    /// The `foldhost` binary of the same release, which compiles uploads and runs SQL in child processes.
+    pub helper: PathBuf,
+    /// Any address but a loopback one needs `tls` or `behind_proxy`. Port 0 picks one.
+    pub listen: SocketAddr,
+    /// PEM files with the certificate chain and its private key.
+    pub tls: Option<(PathBuf, PathBuf)>,
+    /// Something in front of the server does TLS.
+    pub behind_proxy: bool,
+    /// The origins whose pages may call the API.
+    pub cors: Vec<String>,
+    /// By default, a quarter of the limit on open files.
+    pub max_connections: Option<usize>,
+    /// How long a client may keep the server waiting: for a request, or to take an answer.
+    pub patience: Duration,
+}
+
+impl Server {
+    /// A server on `127.0.0.1:7878`.
+    pub fn new(data: impl Into<PathBuf>, helper: impl Into<PathBuf>) -> Self {
+        Self {
+            data: data.into(),
+            helper: helper.into(),
+            listen: ([127, 0, 0, 1], 7878).into(),
+            tls: None,
+            behind_proxy: false,
+            cors: Vec::new(),
+            max_connections: None,
+            patience: Duration::from_secs(30),
+        }
+    }
+
+    /// Serves until the process gets SIGINT or SIGTERM. `ready` is told the URL, and the file with the admin's token.
+    pub fn run(&self, ready: impl FnOnce(&str, &Path)) -> Result<()> {
+        if !(self.listen.ip().is_loopback() || self.tls.is_some() || self.behind_proxy) {
+            return Err(Error::Input(format!(
+                "on {}, tokens would cross the network in the clear; give --tls-cert and --tls-key, or \
+                 --behind-proxy if something in front does TLS",
+                self.listen
+            )));
+        }
+        let tls = self.tls.as_ref().map(|(chain, key)| listen::acceptor(chain, key)).transpose()?;
+        let (files, tenants) = (raise_file_limit()?, Tenants::open(&self.data)?);
+        let _serving = self.lock()?;
+        let (url_file, token_file) = (self.data.join(SERVER_URL), self.data.join(ADMIN_TOKEN));
+        _ = std::fs::remove_file(&url_file);
+        if tenants.existing("default").is_err() {
+            tenants.create("default")?;
+        }
+        let kept = std::fs::read_to_string(&token_file).unwrap_or_default();
+        if !tenants.grants()?.contains_key(&hash(kept.trim())) {
+            write_private(&token_file, &tenants.create_token(None, &[Scope::Admin])?.token)?;
+        }
+
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .enable_all()
+            .thread_stack_size(WORKER_STACK_BYTES)
+            .build()
+            .map_err(|error| Error::Storage(format!("cannot start the server: {error}")))?;
+        let shared = Arc::new(Shared::new(self, tenants, files as usize)?);
+        let router = routes::router(&shared, &self.cors)?;
+        let served = runtime.block_on(async {
+            let listening = listen::bind(self.listen, tls).await?;
+            write_private(&url_file, &listening.local_url)?;
+            ready(&listening.url, &token_file);
+            tokio::spawn(keeper::resume_all(shared.clone()));
+            tokio::spawn(keep_house(shared.clone()));
+            listening.serve(&shared, router).await;
+            Ok(())
+        });
+        _ = std::fs::remove_file(&url_file);
+        // What is still being folded is as safe as after a crash, and is carried on at the next start.
+        runtime.shutdown_timeout(Duration::from_secs(1));
+        shared.open.close_all();
+        served.and(shared.record_usage())
+    }
+
+    fn lock(&self) -> Result<Lock> {
+        // A command that looks for a server holds the lock for a moment.
+        for _ in 0..10 {
+            match Lock::if_free(&self.data.join(SERVER_LOCK))? {
+                Some(lock) => return Ok(lock),
+                None => std::thread::sleep(Duration::from_millis(10)),
+            }
+        }
+        Err(Error::Input(format!("another server is running on {}", self.data.display())))
+    }
+}
+
+/// Returns how many files to reckon with.
+fn raise_file_limit() -> Result<u64> {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(MOST_FILES, |hard| hard.min(MOST_FILES));
+    if current.is_some_and(|soft| soft < wanted) {
+        _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
+    match getrlimit(Resource::Nofile).current.map_or(MOST_FILES, |soft| soft.min(MOST_FILES)) {
+        ..LEAST_FILES => Err(Error::Storage(format!(
+            "a server needs {LEAST_FILES} open files; raise `ulimit -n`"
+        ))),
+        files => Ok(files),
+    }
+}
+
+/// Replaces a file with one that only the owner can read.
+fn write_private(path: &Path, line: &str) -> Result<()> {
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        writeln!(file, "{line}")?;
+        Ok::<_, std::io::Error>(file.persist(path)?)
+    };
+    write().map(drop).map_err(|error| Error::file(path, error))
+}
+
+async fn keep_house(shared: Arc<Shared>) {
+    loop {
+        tokio::time::sleep(HOUSEKEEPING).await;
+        let shared = shared.clone();
+        let kept = shared::blocking(move || {
+            shared.open.close_idle();
+            shared.reload_grants()?;
+            shared.record_usage()
+        });
+        if let Err(error) = kept.await {
+            tracing::error!(%error, "cannot read tokens or record usage");
+        }
+    }
+}

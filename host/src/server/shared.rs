@@ -1,0 +1,131 @@
+//! What all requests share.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::{Mutex, RwLock};
+use tokio_util::sync::CancellationToken;
+
+use super::Server;
+use super::metrics::Metrics;
+use super::open::OpenStores;
+use super::tenant::Tenant;
+use crate::model::{Error, Result};
+use crate::store::Store;
+use crate::tenants::{Tenants, Token};
+
+pub(super) struct Shared {
+    pub data: PathBuf,
+    pub tenants: Tenants,
+    pub open: Arc<OpenStores>,
+    pub metrics: Metrics,
+    pub max_connections: usize,
+    pub patience: Duration,
+    pub stopping: CancellationToken,
+    /// Held while tenants or tokens change, or usage is recorded. It lists the stores of removed tenants.
+    pub managing: Mutex<Vec<(String, Weak<Store>)>>,
+    /// By hash.
+    grants: RwLock<HashMap<String, Token>>,
+    reloading: Mutex<()>,
+    /// Those that have been used. They are small, unlike their stores.
+    known: Mutex<HashMap<String, Arc<Tenant>>>,
+}
+
+/// Runs work that uses files or guests, off the threads that serve connections.
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.unwrap_or_else(|error| Err(Error::Storage(format!("the work was broken off: {error}"))))
+}
+
+impl Shared {
+    pub fn new(server: &Server, tenants: Tenants, files: usize) -> Result<Self> {
+        let data =
+            std::path::absolute(&server.data).map_err(|error| Error::file(&server.data, error))?;
+        Ok(Self {
+            open: OpenStores::new(data.clone(), server.helper.clone(), files).into(),
+            grants: tenants.grants()?.into(),
+            data,
+            tenants,
+            metrics: Metrics::new(),
+            max_connections: server.max_connections.unwrap_or(files / 4),
+            patience: server.patience,
+            stopping: CancellationToken::new(),
+            managing: Mutex::default(),
+            reloading: Mutex::default(),
+            known: Mutex::default(),
+        })
+    }
+
+    pub fn grant(&self, hash: &str) -> Option<Token> {
+        self.grants.read().get(hash).cloned()
+    }
+
+    pub fn reload_grants(&self) -> Result<()> {
+        // Or an older list could be put in after a newer one, and bring a revoked token back.
+        let _alone = self.reloading.lock();
+        let grants = self.tenants.grants()?;
+        *self.grants.write() = grants;
+        Ok(())
+    }
+
+    pub async fn tenant(self: &Arc<Self>, name: &str) -> Result<Arc<Tenant>> {
+        if let Some(tenant) = self.known.lock().get(name) {
+            return Ok(tenant.clone());
+        }
+        let (shared, name) = (self.clone(), name.to_owned());
+        blocking(move || {
+            let _managing = shared.managing.lock();
+            shared.tenants.existing(&name)?;
+            let new = || {
+                Tenant::new(&name, shared.open.clone(), shared.max_connections.div_ceil(2)).into()
+            };
+            Ok(shared.known.lock().entry(name.clone()).or_insert_with(new).clone())
+        })
+        .await
+    }
+
+    pub fn known(&self) -> Vec<Arc<Tenant>> {
+        self.known.lock().values().cloned().collect()
+    }
+
+    pub fn create_tenant(&self, name: &str) -> Result<()> {
+        let mut removed = self.managing.lock();
+        removed.retain(|(_, store)| store.strong_count() > 0);
+        // A store finds its files by their paths, so it would take its successor's for its own.
+        if removed.iter().any(|(before, _)| before == name) {
+            return Err(Error::Busy(format!(
+                "the tenant {name:?} is still being removed; try again"
+            )));
+        }
+        self.tenants.create(name)
+    }
+
+    /// Returns once nothing is at work in the tenant.
+    pub fn remove_tenant(&self, name: &str) -> Result<()> {
+        let mut removed = self.managing.lock();
+        self.tenants.existing(name)?;
+        let tenant = self.known.lock().remove(name);
+        let store = tenant
+            .and_then(|tenant| tenant.close())
+            .as_ref()
+            .map_or_else(Weak::new, Arc::downgrade);
+        removed.push((name.into(), store.clone()));
+        self.tenants.remove(name).and(self.reload_grants())?;
+        drop(removed);
+        // A fold ends at its next commit, when it finds its lock files gone.
+        while store.strong_count() > 0 {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(())
+    }
+
+    pub fn record_usage(&self) -> Result<()> {
+        let (_managing, known) = (self.managing.lock(), self.known());
+        self.tenants
+            .record(&known.iter().map(|it| (it.name.as_str(), &*it.meter)).collect::<Vec<_>>())
+    }
+}

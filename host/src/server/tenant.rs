@@ -1,0 +1,227 @@
+//! One tenant's share of the server. Its work queues here, where waiting holds no thread.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
+
+use super::open::OpenStores;
+use super::shared::blocking;
+use crate::guest::Meter;
+use crate::model::{Append, Error, Freshness, Limits, Receipt, Result};
+use crate::store::Store;
+
+/// The most threads that all of a tenant's waited reads hold.
+const WAITING_THREADS: usize = 16;
+/// The most of a tenant's request bodies in memory, in KiB.
+pub(super) const BODY_KIB: u32 = 128 << 10;
+
+/// Work of one kind queues only behind its like, so a stalled projection holds up nothing else.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Lane {
+    /// What never waits for a fold.
+    Quick,
+    Appends,
+    /// Waited reads of one projection, or with no name of events.
+    Waits(String),
+    /// Deploys, imports and the like.
+    Long,
+    Sql,
+    /// Pausing, removing and deleting, which must get through when all else is stuck.
+    Control,
+    Background,
+    Follows,
+    /// Files from their first byte until they have been dealt with.
+    Uploads,
+    /// Answers that wait in a file for their client.
+    Spools,
+    SqlAnswers,
+}
+
+impl Lane {
+    fn width(&self) -> usize {
+        match self {
+            Self::Appends => 1,
+            Self::Sql => 2,
+            Self::Waits(_)
+            | Self::Long
+            | Self::Control
+            | Self::Spools
+            | Self::SqlAnswers
+            | Self::Uploads => 4,
+            Self::Quick | Self::Background | Self::Follows => 8,
+        }
+    }
+}
+
+/// A body's share of its tenant's memory, to be held for as long as what was made of the body.
+pub(super) type Held = Option<OwnedSemaphorePermit>;
+pub(super) type Queued = (Vec<Append>, Held, oneshot::Sender<Result<Vec<Receipt>>>);
+
+pub(super) struct Tenant {
+    pub name: String,
+    pub meter: Arc<Meter>,
+    /// One for each request that is being served.
+    pub requests: Arc<Semaphore>,
+    pub body_kib: Arc<Semaphore>,
+    /// Told when the log has changed, and when a fold has ended.
+    pub written: watch::Sender<()>,
+    pub folded: watch::Sender<()>,
+    pub appends: Mutex<Vec<Queued>>,
+    pub appended: AtomicU64,
+    /// The jobs that are running, and whether each has been asked for again since it began.
+    pub jobs: Mutex<HashMap<String, bool>>,
+    /// By projection: why its last deploy in the background failed.
+    pub failed_deploys: Mutex<HashMap<String, String>>,
+    /// By projection: its lag when last seen, and whether it had faulted.
+    pub lags: Mutex<HashMap<String, (u64, bool)>>,
+    pub limits: Mutex<Option<Limits>>,
+    lanes: Mutex<HashMap<Lane, Arc<Semaphore>>>,
+    waiting_threads: Arc<Semaphore>,
+    is_closed: AtomicBool,
+    /// None once the tenant has been removed. It is held while the store is opened.
+    open: Mutex<Option<Arc<OpenStores>>>,
+}
+
+async fn acquire(semaphore: Arc<Semaphore>) -> OwnedSemaphorePermit {
+    semaphore.acquire_owned().await.expect("never closed")
+}
+
+impl Tenant {
+    pub fn new(name: &str, open: Arc<OpenStores>, requests: usize) -> Self {
+        Self {
+            name: name.into(),
+            meter: Arc::default(),
+            requests: Semaphore::new(requests).into(),
+            body_kib: Semaphore::new(BODY_KIB as usize).into(),
+            written: watch::Sender::default(),
+            folded: watch::Sender::default(),
+            appends: Mutex::default(),
+            appended: AtomicU64::default(),
+            jobs: Mutex::default(),
+            failed_deploys: Mutex::default(),
+            lags: Mutex::default(),
+            limits: Mutex::default(),
+            lanes: Mutex::default(),
+            waiting_threads: Semaphore::new(WAITING_THREADS).into(),
+            is_closed: AtomicBool::default(),
+            open: Some(open).into(),
+        }
+    }
+
+    pub async fn enter(&self, lane: Lane) -> OwnedSemaphorePermit {
+        let semaphore = {
+            let mut lanes = self.lanes.lock();
+            // Anybody can name a projection that does not exist.
+            lanes.retain(|lane, it| !matches!(lane, Lane::Waits(_)) || Arc::strong_count(it) > 1);
+            lanes.entry(lane).or_insert_with_key(|lane| Semaphore::new(lane.width()).into()).clone()
+        };
+        acquire(semaphore).await
+    }
+
+    /// Does `work` on the store when its turn comes. Once begun, it is finished even if its caller has gone.
+    pub async fn run<T: Send + 'static>(
+        self: &Arc<Self>,
+        lane: Lane,
+        work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = self.enter(lane).await;
+        self.holding(turn, work).await
+    }
+
+    /// As [`Self::run`], for a read of a projection or, with no name, of events. Queueing counts as waiting.
+    pub async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        name: &str,
+        freshness: Freshness,
+        work: impl FnOnce(&Store, Freshness) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (lane, time) = match freshness {
+            Freshness::Stale => {
+                return self.run(Lane::Quick, move |store| work(store, freshness)).await;
+            }
+            Freshness::Wait(time) => (Lane::Waits(name.into()), time),
+            Freshness::At(_, time) => (Lane::Long, time),
+        };
+        let started = Instant::now();
+        let queued =
+            async { (self.enter(lane).await, acquire(self.waiting_threads.clone()).await) };
+        let turn = tokio::time::timeout(time, queued).await.map_err(|_| Error::Queued)?;
+        let left = time.saturating_sub(started.elapsed());
+        let freshness = match freshness {
+            Freshness::At(position, _) => Freshness::At(position, left),
+            _ => Freshness::Wait(left),
+        };
+        self.holding(turn, move |store| work(store, freshness)).await
+    }
+
+    async fn holding<T: Send + 'static>(
+        self: &Arc<Self>,
+        turn: impl Send + 'static,
+        work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let tenant = self.clone();
+        blocking(move || {
+            let _turn = turn;
+            tenant.meter.timing(|| work(&*tenant.store()?))
+        })
+        .await
+    }
+
+    fn store(&self) -> Result<Arc<Store>> {
+        match &*self.open.lock() {
+            Some(open) => open.get_or_open(&self.name, &self.meter),
+            None => Err(Error::NotFound(format!("tenant {:?} has been removed", self.name))),
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(Relaxed)
+    }
+
+    /// Refuses all further work, and returns the store if it is open.
+    pub fn close(&self) -> Option<Arc<Store>> {
+        self.is_closed.store(true, Relaxed);
+        let store = self.open.lock().take()?.take(&self.name);
+        self.written.send_replace(());
+        self.folded.send_replace(());
+        store
+    }
+
+    /// The limits as the server last read or set them.
+    pub async fn limits(self: &Arc<Self>) -> Result<Limits> {
+        if let Some(limits) = self.limits.lock().clone() {
+            return Ok(limits);
+        }
+        let limits = self.run(Lane::Quick, Store::limits).await?;
+        Ok(self.limits.lock().get_or_insert(limits).clone())
+    }
+
+    /// Runs a job soon. Asked for while it runs, it runs once more afterwards.
+    pub fn keep_doing<F: Future<Output = ()> + Send>(
+        self: &Arc<Self>,
+        key: &str,
+        job: impl Fn(Arc<Self>) -> F + Send + 'static,
+    ) {
+        let mut jobs = self.jobs.lock();
+        if let Some(again) = jobs.get_mut(key) {
+            *again = true;
+            return;
+        }
+        jobs.insert(key.into(), false);
+        let (tenant, key) = (self.clone(), key.to_owned());
+        tokio::spawn(async move {
+            loop {
+                job(tenant.clone()).await;
+                let mut jobs = tenant.jobs.lock();
+                if !jobs.get_mut(&key).is_some_and(std::mem::take) {
+                    jobs.remove(&key);
+                    return;
+                }
+            }
+        });
+    }
+}
