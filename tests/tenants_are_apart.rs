@@ -122,7 +122,11 @@ fn a_damaged_file_fails_only_its_tenant_and_usage_outlasts_a_restart() {
     std::fs::write(server.files.file("events.db"), [7; 20_000]).unwrap();
     server.start_again();
     server.refuses("POST streams/s", events(json!(1)), 503, "not a database");
-    server.refuses("GET events", "", 503, "not a database");
+    let (status, problem) = server.as_holder(&server.admin, "GET events", "");
+    assert!(
+        status == 503
+            && problem["detail"].as_str().unwrap().starts_with("tenants/default/events.db")
+    );
     assert!(before > 0.0 && cpu(&server) >= before);
     check(&server);
 }

@@ -22,7 +22,7 @@ const WAIT_FOR_ROOM: Duration = Duration::from_secs(2);
 const IDLE_FOR: Duration = Duration::from_secs(60);
 
 pub(super) struct OpenStores {
-    data: PathBuf,
+    pub data: PathBuf,
     helper: PathBuf,
     programs: Arc<Programs>,
     most: usize,

@@ -81,6 +81,8 @@ pub(super) struct Tenant {
     pub limits: Mutex<Option<Limits>>,
     lanes: Mutex<HashMap<Lane, Arc<Semaphore>>>,
     waiting_threads: Arc<Semaphore>,
+    /// The data folder, as messages spell it.
+    data: String,
     is_closed: AtomicBool,
     /// None once the tenant has been removed. It is held while the store is opened.
     open: Mutex<Option<Arc<OpenStores>>>,
@@ -107,6 +109,7 @@ impl Tenant {
             limits: Mutex::default(),
             lanes: Mutex::default(),
             waiting_threads: Semaphore::new(WAITING_THREADS).into(),
+            data: open.data.join("").display().to_string(),
             is_closed: AtomicBool::default(),
             open: Some(open).into(),
         }
@@ -166,7 +169,11 @@ impl Tenant {
         let tenant = self.clone();
         blocking(move || {
             let _turn = turn;
-            tenant.meter.timing(|| work(&*tenant.store()?))
+            tenant.meter.timing(|| work(&*tenant.store()?)).map_err(|error| match error {
+                // Where the server keeps its files is no business of a tenant's.
+                Error::Storage(message) => Error::Storage(message.replace(&tenant.data, "")),
+                error => error,
+            })
         })
         .await
     }
