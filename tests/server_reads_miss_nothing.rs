@@ -66,7 +66,7 @@ fn pages_of_any_size_add_up_to_the_whole() {
         json!(true),
         json!("a"),
         json!("é'"),
-        json!([1]),
+        json!(["long".repeat(30_000)]),
         json!(-2),
     ];
     let set = |nth| {
@@ -84,6 +84,7 @@ fn pages_of_any_size_add_up_to_the_whole() {
         ("events?category=l&", "events", 60),
         ("events?category=l&backwards=true&", "events", 60),
         ("streams/l-1?from=3&", "events", 37),
+        ("streams/l-1?from=30&backwards=true&", "events", 31),
         ("streams/t?backwards=true&", "events", 20),
         ("streams?prefix=s-&", "streams", 60),
         ("projections/p/results?", "results", 61),
@@ -104,6 +105,22 @@ fn pages_of_any_size_add_up_to_the_whole() {
     let cursor = server.get("projections/p/results?limit=1")["next"].as_str().unwrap().to_owned();
     server.ok("PUT projections/p", Guest::Raw.defined(json!({})));
     server.refuses(&format!("GET projections/p/results?cursor={cursor}"), "", 409, "taken over");
+}
+
+#[test]
+fn a_cursor_of_a_link_stream_outlasts_its_renumbering() {
+    let server = Served::new();
+    server.ok(
+        "PUT projections/p",
+        Guest::Raw.with(json!({"define": {}, "always": {"link": ["index"]}})),
+    );
+    (0..6).for_each(|nth| _ = server.add(&format!("s-{nth}"), json!({})));
+    let cursor = server.get("streams/index?limit=3")["next"].as_str().unwrap().to_owned();
+    server.ok("DELETE streams/s-0", "");
+    server.get("streams/index");
+    assert_eq!(server.get(&format!("streams/index?cursor={cursor}"))["events"][0]["stream"], "s-3");
+    assert_eq!(server.follow("streams/index", Some(&cursor)).next().unwrap()["stream"], "s-3");
+    server.refuses("GET events?cursor=3.1.7", "", 400, "no cursor");
 }
 
 #[test]

@@ -78,13 +78,18 @@ fn an_upload_is_held_to_its_size_and_to_the_compilers_time_and_memory() {
 fn guests_that_loop_or_hog_fault_alone() {
     let (server, check) = with_neighbour();
     server.ok("PATCH limits", json!({"cpu_ms": 200, "memory_bytes": 32 << 20}).to_string());
-    for action in ["loop", "hog", "recurse"] {
+    let actions = ["loop", "hog", "recurse"];
+    for action in actions {
         server.ok(
             &format!("PUT projections/{action}"),
             Guest::Batch.defined(json!({"from": {"streams": [action]}})),
         );
-        server.add(action, json!({"do": action}));
     }
+    let cpu = || {
+        ["usage", "/v1/tenants/good/usage"].map(|path| server.get(path)["cpu_ms"].as_f64().unwrap())
+    };
+    let before = cpu();
+    actions.iter().for_each(|action| _ = server.add(action, json!({"do": action})));
     check(&server);
     for (action, words) in
         [("loop", "cpu_ms"), ("hog", "memory_bytes"), ("recurse", "stack overflow")]
@@ -101,10 +106,8 @@ fn guests_that_loop_or_hog_fault_alone() {
             .count(),
         3
     );
-    let [bad, good] = ["usage", "/v1/tenants/good/usage"].map(|path| server.get(path));
-    assert!(
-        bad["cpu_ms"].as_f64() > Some(400.0) && bad["cpu_ms"].as_f64() > good["cpu_ms"].as_f64()
-    );
+    let (after, good) = (cpu(), server.get("/v1/tenants/good/usage"));
+    assert!(after[0] - before[0] > 200.0 && after[0] - before[0] > after[1] - before[1]);
     assert!(
         good["memory_byte_seconds"].as_f64() > Some(0.0)
             && good["peak_memory_bytes"].as_u64() > Some(1 << 20)

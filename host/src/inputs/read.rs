@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use foldhost_wire::{self as wire, present};
 
-use super::{Inputs, Linking};
+use super::{Inputs, Linking, segment_end};
 use crate::database::Lease;
 use crate::log::{self, Candidates, Cursor, Early, Log, parse_line, stream_index};
 use crate::model::link::{self, SHORT_LINK, is_link};
 use crate::model::names::category;
+use crate::model::segment::SEGMENT_POSITIONS;
 use crate::model::{Chunk, Error, Event, Freshness, Link, Position, Result, Revision, Selection};
 use crate::results::Source;
 
@@ -197,6 +198,21 @@ impl<'a> Events<'a> {
             self.fetched.make_contiguous().reverse();
         }
         Ok(Some(if backwards { first } else { reached }))
+    }
+
+    /// Has a read of a projection's link stream go by arrival, since revisions there change. It starts at
+    /// `position`, or a little way before its first revision. False for any other read.
+    pub(crate) fn go_by_arrival(&mut self, position: Option<u64>) -> Result<bool> {
+        let (Walk::Stream(walk), Some(revision)) = (&self.walk, self.next) else {
+            return Ok(false);
+        };
+        let Some(source) = self.inputs.linker(&walk.name)? else { return Ok(false) };
+        let first =
+            source.links(|links| links.segment_of(&walk.name, revision))? * SEGMENT_POSITIONS;
+        let start = position.unwrap_or(if self.backwards { segment_end(first) } else { first });
+        let candidates = self.inputs.candidates(if self.backwards { 1 } else { start.max(1) })?;
+        (self.walk, self.next) = (Walk::Log { candidates, first_revision: 0 }, Some(start));
+        Ok(true)
     }
 
     /// The revision or position to look at next, unless the read is at its end.

@@ -262,9 +262,9 @@ pub enum Conflict {
         /// Its owner.
         projection: String,
     },
-    /// Another version has taken over since the page before.
+    /// Another version has taken over since the page before, or its last result has changed too much to be found.
     #[error(
-        "another version of {name} has taken over since this cursor was given; start again without it"
+        "since this cursor was given, another version of {name} has taken over or its result has changed; start again without it"
     )]
     Cursor {
         /// The projection.

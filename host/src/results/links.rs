@@ -179,6 +179,51 @@ impl Links<'_> {
         Ok(!changed.is_empty())
     }
 
+    /// Calls `each` with the segment, stream, first revision and buckets of the selected rows in `segments`.
+    /// Those of one segment come in order of their streams.
+    fn selected(
+        self,
+        selection: &Selection,
+        segments: RangeInclusive<u64>,
+        mut each: impl FnMut(u64, &str, u64, u64) -> Result<()>,
+    ) -> Result<()> {
+        let mut take = |row: &rusqlite::Row<'_>| {
+            let (segment, stream, first_revision, buckets): (u64, String, u64, i64) =
+                row.try_into()?;
+            if segments.contains(&segment) && selection.has_stream(&stream) {
+                each(segment, &stream, first_revision, buckets.cast_unsigned())?;
+            }
+            Ok::<_, Error>(segment)
+        };
+        let select = |rest| {
+            let sql = format!(
+                "SELECT segment, stream, first_revision, buckets FROM _links WHERE build = ? AND {rest}"
+            );
+            self.connection.prepare_cached(&sql)
+        };
+        if !selection.categories.is_empty() {
+            let mut all = select("segment BETWEEN ? AND ? ORDER BY segment, stream")?;
+            let mut rows =
+                all.query_and_then((self.build, segments.start(), segments.end()), take)?;
+            return rows.try_for_each(|taken| taken.map(drop));
+        }
+        // From the end, so that following a long stream reads only its new part.
+        let mut of_stream = select(match segments.start() == segments.end() {
+            true => "stream = ?2 AND segment = ?3",
+            false => "stream = ?2 AND +segment <= ?3 ORDER BY first_revision DESC",
+        })?;
+        for stream in BTreeSet::from_iter(&selection.streams) {
+            for segment in
+                of_stream.query_and_then((self.build, stream, segments.end()), &mut take)?
+            {
+                if segment? <= *segments.start() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Marks the buckets in which the selected links arrive, in the segments that touch `marks`.
     pub fn mark(
         self,
@@ -186,17 +231,11 @@ impl Links<'_> {
         marks: &RangeInclusive<u64>,
         buckets: &mut Buckets,
     ) -> Result<()> {
-        let mut statement = self.connection.prepare_cached(
-            "SELECT segment, stream, buckets FROM _links WHERE build = ? AND segment BETWEEN ? AND ?",
-        )?;
-        let [first, last] = [marks.start(), marks.end()].map(|mark| mark / SEGMENT_POSITIONS);
-        for row in statement.query_map((self.build, first, last), |row| row.try_into())? {
-            let (segment, stream, bits): (u64, String, i64) = row?;
-            if selection.has_stream(&stream) {
-                *buckets.entry(segment).or_default() |= bits.cast_unsigned();
-            }
-        }
-        Ok(())
+        let segments = marks.start() / SEGMENT_POSITIONS..=marks.end() / SEGMENT_POSITIONS;
+        self.selected(selection, segments, |segment, _, _, bits| {
+            *buckets.entry(segment).or_default() |= bits;
+            Ok(())
+        })
     }
 
     /// Whether a selected link arrives at `marks`, which start with the log.
@@ -216,26 +255,29 @@ impl Links<'_> {
         marks: &RangeInclusive<u64>,
         vias: &mut Vec<Via>,
     ) -> Result<()> {
-        let segment = marks.start() / SEGMENT_POSITIONS;
-        let mut statement = self.connection.prepare_cached(
-            "SELECT stream, first_revision FROM _links WHERE build = ? AND segment = ? AND buckets & ?
-             ORDER BY stream",
-        )?;
-        let onward = bucket(*marks.start()).wrapping_neg().cast_signed();
-        for row in statement.query_map((self.build, segment, onward), |row| row.try_into())? {
-            let (stream, first_revision): (String, u64) = row?;
-            if selection.has_stream(&stream) {
-                for (revision, link) in
-                    (first_revision..).zip(unpack(&self.packed(segment, &stream)?)?)
-                {
-                    let (mark, target) = (link.arrival(segment), link.target(segment));
-                    if marks.contains(&mark) {
-                        vias.push(Via { mark, target, stream: stream.as_str().into(), revision });
-                    }
+        let (segment, onward) =
+            (marks.start() / SEGMENT_POSITIONS, bucket(*marks.start()).wrapping_neg());
+        self.selected(selection, segment..=segment, |_, stream, first_revision, buckets| {
+            let packed =
+                if buckets & onward == 0 { Vec::new() } else { self.packed(segment, stream)? };
+            for (revision, link) in (first_revision..).zip(unpack(&packed)?) {
+                let (mark, target) = (link.arrival(segment), link.target(segment));
+                if marks.contains(&mark) {
+                    vias.push(Via { mark, target, stream: stream.into(), revision });
                 }
             }
-        }
-        Ok(())
+            Ok(())
+        })
+    }
+
+    /// The segment in which this revision arrived, or else the stream's last.
+    pub fn segment_of(self, stream: &str, revision: u64) -> Result<u64> {
+        let mut statement = self.connection.prepare_cached(
+            "SELECT segment FROM _links WHERE build = ? AND stream = ? AND first_revision <= ?
+             ORDER BY first_revision DESC LIMIT 1",
+        )?;
+        let params = (self.build, stream, i64::try_from(revision).unwrap_or(i64::MAX));
+        Ok(statement.query_row(params, |row| row.get(0))?)
     }
 
     /// The targets of the stream's last row that starts at or before `revision`.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use serde::{Deserialize, Serialize};
 
 use super::{AsOf, PAGE_BYTES, Store, bad_cursor, numbers};
 use crate::inputs::Read;
@@ -15,6 +16,7 @@ use crate::results::{After, Entry};
 
 /// How many revisions or stretches of the log one page looks at, so that dead links cannot hold it up.
 const PAGE_STEPS: usize = 20_000;
+const CURSOR_VALUE_BYTES: usize = 2048;
 const FOLLOWED_EVENTS: usize = 2000;
 const FOLLOWER_WAIT: Duration = Duration::from_secs(5);
 
@@ -72,6 +74,20 @@ impl EventFollower {
     }
 }
 
+/// The last result of a page.
+#[derive(Clone, Serialize, Deserialize)]
+struct ResultCursor {
+    version: u64,
+    key: String,
+    /// What it was sorted by; or, if that is too long for a URL, its digest.
+    value: Option<Json>,
+    digest: Option<String>,
+}
+
+fn digest(value: &Json) -> String {
+    blake3::hash(value.as_str().as_bytes()).to_hex().to_string()
+}
+
 pub(crate) struct ResultPage {
     pub results: Vec<Entry>,
     pub next: Option<String>,
@@ -96,8 +112,15 @@ impl Store {
         bookmark: Option<Bookmark>,
         limit: usize,
     ) -> Result<EventPage> {
-        let mut read = read.clone();
+        let (mut read, end) = (read.clone(), self.log.head()?.0);
         match bookmark {
+            // It is from another log, or another kind of read.
+            Some(Bookmark { place, head, .. })
+                if head > Some(end)
+                    || (place > end + 1 && (head.is_none() || read.stream.is_none())) =>
+            {
+                return Err(bad_cursor());
+            }
             Some(Bookmark { place, head: Some(head), .. }) => {
                 (read.from, read.freshness) =
                     (Some(place), Freshness::At(Position(head), Freshness::USUAL_WAIT));
@@ -107,6 +130,12 @@ impl Store {
         }
         let mut events = self.read(&read)?;
         let head = events.head().0;
+        let starts_early = events.go_by_arrival(bookmark.map(|it| it.place))? && bookmark.is_none();
+        let is_before_start = |event: &Event| {
+            let revision = event.link.as_ref().map_or(event.revision, |link| link.revision).0;
+            read.from
+                .is_some_and(|from| if read.backwards { revision > from } else { revision < from })
+        };
         let mut next =
             Bookmark { place: u64::MAX, given: 0, head: read.after.is_none().then_some(head) };
         let (mut page, mut bytes, mut steps) = (Vec::new(), 0, PAGE_STEPS);
@@ -117,7 +146,9 @@ impl Store {
                 return Ok(EventPage { events: page, next: at, has_more: true });
             }
             next = Bookmark { given: at.given + 1, ..at };
-            if bookmark.is_none_or(|seen| seen.place != place || seen.given < next.given) {
+            let is_seen =
+                bookmark.is_some_and(|seen| seen.place == place && next.given <= seen.given);
+            if !(is_seen || starts_early && is_before_start(&event)) {
                 bytes += size(&event);
                 page.push((event, next));
             }
@@ -189,7 +220,7 @@ impl Store {
     ) -> Result<ResultPage> {
         let decoded =
             |text| serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok();
-        let cursor: Option<(u64, String, Option<Json>)> =
+        let cursor: Option<ResultCursor> =
             cursor.map(|it| decoded(it).ok_or_else(bad_cursor)).transpose()?;
         let (limit, unlimited) = (
             query.limit.unwrap_or(u64::MAX),
@@ -197,10 +228,22 @@ impl Store {
         );
         let ((results, next), as_of) = self.read_results(name, freshness, |snapshot| {
             let version = snapshot.build.version;
-            if cursor.as_ref().is_some_and(|cursor| cursor.0 != version) {
-                return Err(Conflict::Cursor { name: name.into() }.into());
+            let sorted_by = |state: &Json| {
+                query.order_by.as_ref().map_or(Ok(None), |field| snapshot.field(state, field))
+            };
+            let mut cursor = cursor.clone();
+            if let Some(cursor) = &mut cursor {
+                if cursor.digest.is_some() {
+                    cursor.value =
+                        snapshot.state(&cursor.key)?.as_ref().map_or(Ok(None), sorted_by)?;
+                }
+                let is_same =
+                    cursor.digest.is_none() || cursor.digest == cursor.value.as_ref().map(digest);
+                if cursor.version != version || !is_same {
+                    return Err(Conflict::Cursor { name: name.into() }.into());
+                }
             }
-            let after = cursor.as_ref().map(|(_, key, value)| After { key, value: value.as_ref() });
+            let after = cursor.as_ref().map(|it| After { key: &it.key, value: it.value.as_ref() });
             let (mut results, mut bytes, mut has_more) = (Vec::<Entry>::new(), 0, false);
             snapshot.entries(&unlimited, after, |entry| {
                 has_more = results.len() as u64 == limit || bytes > PAGE_BYTES;
@@ -214,13 +257,11 @@ impl Store {
             let Some(last) = results.last().filter(|_| has_more) else {
                 return Ok((results, None));
             };
-            let value = query
-                .order_by
-                .as_ref()
-                .map(|field| snapshot.field(&last.state, field))
-                .transpose()?;
-            let next = serde_json::to_vec(&(version, &last.key, value.flatten()))
-                .map_err(Error::damaged)?;
+            let mut value = sorted_by(&last.state)?;
+            let digest =
+                value.take_if(|it| it.as_str().len() > CURSOR_VALUE_BYTES).as_ref().map(digest);
+            let next = ResultCursor { version, key: last.key.clone(), value, digest };
+            let next = serde_json::to_vec(&next).map_err(Error::damaged)?;
             Ok((results, Some(BASE64_URL_SAFE_NO_PAD.encode(next))))
         })?;
         Ok(ResultPage { results, next, as_of })
