@@ -15,8 +15,9 @@ use crate::model::{Error, Limit, Limits, Result};
 const REFUSED: u8 = 2;
 /// Bounds what a child writes, SQLite's temporary files included.
 const FILE_BYTES: u64 = 2 << 30;
-/// What a thread for each core reserves, and hardly uses.
-const STACK_BYTES: u64 = 8 << 20;
+/// The stack of a thread that runs or compiles guests. Well above a guest's share: overrunning it would abort
+/// the process. A child reserves one for each core, and hardly uses it.
+pub(crate) const WORKER_STACK_BYTES: usize = 8 << 20;
 const NICENESS: i32 = 10;
 
 /// Starts children for one tenant.
@@ -108,7 +109,7 @@ pub(crate) fn serve(
         let seconds = (millis / 1000 + 2) * cores;
         for (resource, most) in [
             (Resource::Cpu, seconds),
-            (Resource::Data, bytes + cores * STACK_BYTES),
+            (Resource::Data, bytes + cores * WORKER_STACK_BYTES as u64),
             (Resource::Fsize, FILE_BYTES),
             (Resource::Core, 0),
         ] {

@@ -57,16 +57,12 @@ pub(crate) struct Problem {
     pub fault: Option<Box<Fault>>,
 }
 
-fn is_false(flag: &bool) -> bool {
-    !flag
-}
-
 /// The query parameters of every read that can wait.
 #[derive(Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(crate) struct Waiting {
     /// Answer at once with whatever has been folded.
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     stale: bool,
     /// How many seconds to wait. The default is 30.
     timeout: Option<f64>,
@@ -129,10 +125,10 @@ pub(crate) struct ReadParams {
     /// Where to start: a revision of the stream, or a position of the log.
     from: Option<u64>,
     /// Newest first.
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     backwards: bool,
     /// Give links themselves.
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     raw: bool,
     /// Only what has arrived after this position, in order of arrival.
     after: Option<u64>,
@@ -173,7 +169,7 @@ pub(crate) struct QueryParams {
     /// The field to sort by. The default is the key.
     order_by: Option<String>,
     /// Reverse the order.
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     desc: bool,
 }
 
@@ -231,10 +227,10 @@ pub(crate) struct DeployParams {
     #[param(inline)]
     emit_from: Option<EmitFrom>,
     /// Only list the keys that would change.
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     dry_run: bool,
     /// Answer once the module is stored, and build it in the background.
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     no_wait: bool,
 }
 

@@ -18,7 +18,7 @@ mod time_order;
 
 use self::feed::LogFeed;
 use self::job::Timing;
-pub(crate) use self::job::{Cure, End, Job, Run};
+pub(crate) use self::job::{Cure, End, Job, Run, has_passed};
 pub(crate) use self::outlet::Outlet;
 use crate::log::Candidates;
 use crate::model::{Order, Result};

@@ -10,6 +10,7 @@ use wasmtime::{Config, Engine};
 
 use super::instance::Host;
 use super::wasi;
+use crate::child::WORKER_STACK_BYTES;
 use crate::model::{Error, Result};
 
 /// How often a running guest's CPU time is looked at.
@@ -20,8 +21,6 @@ const BACKGROUND_TICK: Duration = Duration::from_micros(250);
 /// Such a thread gets a tenth of a core that another wants, so it is slowed and never starved.
 const BACKGROUND_NICENESS: i32 = 10;
 const GUEST_STACK_BYTES: usize = 1 << 20;
-/// Well above the guest's share: overrunning a thread's stack would abort the process.
-pub(crate) const WORKER_STACK_BYTES: usize = 8 << 20;
 
 pub(crate) struct Sandbox {
     pub(super) engine: Engine,

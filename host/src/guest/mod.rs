@@ -17,7 +17,7 @@ use foldhost_wire::Events;
 
 pub(crate) use self::bindings::Written;
 pub(crate) use self::cache::{Cache, Programs, compile_for_parent};
-pub(crate) use self::engine::{Sandbox, WORKER_STACK_BYTES};
+pub(crate) use self::engine::Sandbox;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::program::{Interface, Program};
 pub(crate) use self::workers::{Meter, Workers};

@@ -96,7 +96,7 @@ impl<'a> Events<'a> {
             Freshness::At(position, _) => position.min(log.head()?),
             _ => log.head()?,
         };
-        let head = sources.iter().fold(head, |head, source| head.min(source.build.position)).0;
+        let head = Source::reach(&sources, head).0;
         let linking = match read.after {
             _ if read.raw => Linking::Raw,
             Some(_) => Linking::Followed(Early::AtItsTarget),

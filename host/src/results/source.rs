@@ -6,7 +6,7 @@ use rusqlite::Connection;
 use super::links::Links;
 use super::{Build, Results};
 use crate::database::Held;
-use crate::model::Result;
+use crate::model::{Position, Result};
 
 /// The results file's WAL cannot shrink until this is dropped.
 pub(crate) struct Source {
@@ -23,6 +23,11 @@ impl Results {
 }
 
 impl Source {
+    /// How far towards `head` all of `sources` have been folded.
+    pub fn reach(sources: &[Self], head: Position) -> Position {
+        sources.iter().map(|source| source.build.position).fold(head, Position::min)
+    }
+
     pub fn links<T>(&self, read: impl FnOnce(Links<'_>) -> Result<T>) -> Result<T> {
         self.read(|connection| read(Links { connection, build: self.build.id }))
     }

@@ -25,8 +25,8 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::shared::Shared;
+use crate::child::WORKER_STACK_BYTES;
 use crate::files::Lock;
-use crate::guest::WORKER_STACK_BYTES;
 use crate::model::{Error, Result};
 use crate::protocol::{ADMIN_TOKEN, SERVER_LOCK, SERVER_URL};
 use crate::tenants::{Scope, Tenants, hash};

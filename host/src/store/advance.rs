@@ -10,8 +10,7 @@ use foldhash::HashSet;
 
 use super::Store;
 use super::locks::Latch;
-use super::waits::has_passed;
-use crate::fold::{self, Cure, End, Job, Outlet, Run};
+use crate::fold::{self, Cure, End, Job, Outlet, Run, has_passed};
 use crate::guest::Program;
 use crate::inputs::{Inputs, Linking};
 use crate::log::{Early, Version};
@@ -205,7 +204,7 @@ impl<'a> Folder<'a> {
             }
         }
         let head = upto.map_or(now.head, |upto| upto.min(now.head));
-        let head = sources.iter().fold(head, |head, source| head.min(source.build.position));
+        let head = Source::reach(&sources, head);
         self.fold(build, self.definition.from.clone(), sources, head).map(Some)
     }
 

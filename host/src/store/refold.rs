@@ -14,7 +14,7 @@ use crate::fold::End;
 use crate::guest::Program;
 use crate::log::{Role, Version};
 use crate::model::{Error, Json, Position, Query, Result};
-use crate::results::{Build, Results, Snapshot};
+use crate::results::{Build, Results, Snapshot, Source};
 
 const DIFFERENCES_SHOWN: usize = 10;
 
@@ -198,8 +198,7 @@ impl Store {
                 self.settle_if_possible(name)?;
             }
             let sources = refold.folder.stored_sources()?;
-            let head =
-                sources.iter().fold(self.log.head()?, |head, it| head.min(it.build.position));
+            let head = Source::reach(&sources, self.log.head()?);
             refold.advance(sources, head)?;
             if refold.folder.reads_results() {
                 break;

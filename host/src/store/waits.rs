@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Store;
 use super::locks::Latch;
 use super::serving::is_build_of;
-use crate::fold::End;
+use crate::fold::{End, has_passed};
 use crate::log::{Feeders, Moment, Node, Tie, Wiring, tied};
 use crate::model::{Error, Freshness, Position, Result, Selection};
 use crate::results::Build;
@@ -41,10 +41,6 @@ impl Wait {
     pub fn endless() -> Self {
         Self { deadline: None, ..Self::lasting(Freshness::USUAL_WAIT) }
     }
-}
-
-pub(super) fn has_passed(deadline: Option<Instant>) -> bool {
-    deadline.is_some_and(|deadline| Instant::now() >= deadline)
 }
 
 impl Store {
