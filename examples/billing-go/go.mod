@@ -1,0 +1,7 @@
+module billing
+
+go 1.26
+
+require foldhost v0.0.0
+
+replace foldhost => ../../guest-sdk/go

@@ -1,0 +1,5 @@
+//go:build !wasip1
+
+package foldhost
+
+func abort(err error) { panic(err) }

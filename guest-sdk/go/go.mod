@@ -1,0 +1,3 @@
+module foldhost
+
+go 1.26
