@@ -45,8 +45,6 @@
   let partitioner;
   /** @type {Handler[]} */
   const transforms = [];
-  /** @type {Function[]} */
-  const givenFunctions = [];
   /** @type {{wanted: boolean, stream?: string, pattern?: string}} */
   const results = { wanted: false };
 
@@ -97,6 +95,7 @@
       this.eventId = event.id ?? "00000000-0000-0000-0000-" + `${event.position}`.padStart(12, "0");
       this.eventType = event.type;
       this.isJson = true;
+      /** @type {string | null} */
       this.linkMetadataRaw = null;
       this.category = categoryOf(stream);
       this.sequenceNumber = event.revision;
@@ -117,6 +116,7 @@
       field.value = value;
       Object.defineProperty(this, name, field);
       if (alias) Object.defineProperty(this, alias, field);
+      field.value = undefined; // The engine would copy a body that is still held here.
       return value;
     };
     /** @type {(this: ScriptEvent) => unknown} */
@@ -195,7 +195,6 @@
   /** @type {(value: unknown, what: string) => Handler} */
   const callable = (value, what) => {
     if (typeof value !== "function") throw new Error(`${what} must be given a function`);
-    givenFunctions.push(value);
     return /** @type {Handler} */ (value);
   };
 
@@ -389,12 +388,14 @@
   // Folding.
 
   /**
-   * Whether the script may keep an object between events, as in `var EMPTY = {}`. A state that
-   * took it in would change it at the next event, so the states of such a script are copied.
+   * A copy of plain objects and arrays, so that a constant from `$init` is not shared by keys.
+   * @param {unknown} value
+   * @returns {unknown}
    */
-  function mayKeepObjects() {
-    const outside = givenFunctions.reduce((text, given) => text.replace(`${given}`, ""), source);
-    return /=|\bfunction\b/.test(outside);
+  function unshared(value) {
+    if (Array.isArray(value)) return value.map(unshared);
+    if (!value || Object.getPrototypeOf(value) !== Object.prototype) return value;
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, unshared(item)]));
   }
 
   /** @param {string} text */
@@ -409,7 +410,6 @@
   /** @returns {Fold} The script's handlers as one function, which returns null for no state. */
   function handlerFold() {
     const { $init = () => ({}), $created } = special;
-    const copies = mayKeepObjects();
     /** @type {Handler | undefined} */
     const keepBody =
       handlers.size === 0 ? (_, event) => Reflect.get(event ?? {}, "body") : undefined;
@@ -419,7 +419,7 @@
     return (state, raw, out) => {
       const event = new ScriptEvent(raw, isPartitioned ? out.key : "");
       if (state === NO_STATE) {
-        state = copies ? stored($init(), "state") : $init();
+        state = unshared($init());
         $created?.(state, event);
       }
       const returned = (handlers.get(raw.type) ?? fallback)?.(state, event);
@@ -438,18 +438,15 @@
   function stateFold() {
     const handle = handlerFold();
     const parsesText = handlers.size > 0 || special.$any !== undefined;
-    const copies = transforms.length > 0 || mayKeepObjects();
     /** @param {unknown} state */
-    const settled = (state) => {
-      if (typeof state === "string") return parsesText ? parsedIfJson(state) : state;
-      return copies || typeof state !== "object" ? stored(state, "state") : state;
-    };
+    const settled = (state) =>
+      typeof state === "string" && parsesText ? parsedIfJson(state) : state;
     if (transforms.length === 0) return (state, event, out) => settled(handle(state, event, out));
 
     return (kept, event, out) => {
       let result = handle(kept === NO_STATE ? kept : (kept.state ?? NO_STATE), event, out);
       // The copy is taken first, since a transform may change what it is given.
-      const state = settled(result);
+      const state = stored(settled(result), "state");
       for (const transform of transforms) {
         result = transform(result) ?? null;
         if (result === null) break;
@@ -495,10 +492,7 @@
         return typeof key === "string" ? key : typeof key === "number" ? String(key) : null;
       };
     }
-    if (!byStream) return "single";
-    if (from.streams.length === 0) return "stream";
-    // KurrentDB keys by a link's own stream only if it is read as part of a category.
-    return ({ link, stream }) => (link && inNamedCategory(link.stream) ? link.stream : stream);
+    return byStream ? "stream" : "single";
   }
 
   /**

@@ -1,0 +1,2 @@
+// The state is the last body.
+fromCategory("sensor").foreachStream().when({});

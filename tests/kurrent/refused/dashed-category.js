@@ -1,0 +1,2 @@
+// refused: category sensor-hall is not supported
+fromCategory("sensor-hall").when({ $any() {} });

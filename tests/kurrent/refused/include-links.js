@@ -1,0 +1,3 @@
+// refused: $includeLinks is not supported
+options({ $includeLinks: true });
+fromAll().when({ $any() {} });

@@ -1,0 +1,4 @@
+// refused: $initShared is not supported
+fromAll()
+  .foreachStream()
+  .when({ $initShared: () => ({ total: 0 }), $any() {} });

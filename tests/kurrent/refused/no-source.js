@@ -1,0 +1,2 @@
+// refused: export default
+function fold() {}

@@ -1,0 +1,2 @@
+// refused: reading order-100 twice
+fromStreams("$ce-order", "order-100").when({ $any() {} });

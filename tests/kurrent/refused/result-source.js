@@ -1,0 +1,2 @@
+// refused: from.results
+fromStream("$projections-balances-result").when({ Result() {} });

@@ -1,0 +1,2 @@
+// refused: fromStreamsMatching is not supported
+fromStreamsMatching((name) => name.startsWith("order")).when({ $any() {} });

@@ -1,0 +1,2 @@
+// refused: a handler for $metadata is not supported
+fromAll().when({ $metadata() {} });

@@ -1,0 +1,2 @@
+// refused: stream $streams is not supported
+fromStream("$streams").when({ $any() {} });

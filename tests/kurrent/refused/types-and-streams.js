@@ -1,0 +1,2 @@
+// refused: with other streams is not supported
+fromStreams("$et-Opened", "$ce-order").when({ $any() {} });

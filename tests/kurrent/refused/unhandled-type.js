@@ -1,0 +1,2 @@
+// refused: has no handler for that
+fromStream("$et-Opened").when({ Closed() {} });

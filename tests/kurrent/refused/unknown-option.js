@@ -1,0 +1,3 @@
+// refused: option emitEnabled is not supported
+options({ emitEnabled: true });
+fromAll().when({ $any() {} });

@@ -1,0 +1,2 @@
+// refused: whenAny is not supported
+fromAll().whenAny(function () {});
