@@ -41,8 +41,8 @@ func procUnpin()
 
 //go:wasmexport cabi_realloc
 func reallocate(old unsafe.Pointer, oldSize, _, size uint32) (block unsafe.Pointer) {
-	// Nothing in either interface is aligned to more than 8 bytes, and the adapter's stack to 16.
-	padded := (uintptr(size) + 15) &^ 15
+	// Nothing in either interface is aligned to more than 8 bytes.
+	padded := (uintptr(size) + 7) &^ 7
 	if used+padded < inboxBytes {
 		block = unsafe.Add(unsafe.Pointer(&inbox), used)
 		used += padded

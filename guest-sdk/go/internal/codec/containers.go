@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"encoding"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -147,7 +148,8 @@ func (b *builder) dictionary(c *Codec, t reflect.Type) (err error) {
 		return err
 	}
 	switch kind := t.Key().Kind(); {
-	case kind != reflect.Pointer && reflect.PointerTo(t.Key()).Implements(textWriterType):
+	case b.use != Input && has[encoding.TextMarshaler](t.Key()):
+	case b.use == Input && has[encoding.TextUnmarshaler](t.Key()):
 	case kind >= reflect.Int && kind <= reflect.Uint64:
 		d.key = inQuotes(d.key)
 	case kind != reflect.String:
@@ -211,7 +213,8 @@ func (d *dictionary) write(w *Writer, from unsafe.Pointer) error {
 			return fmt.Errorf("the key %s is not a string in JSON", w.Bytes[start:])
 		}
 		name := string(w.Bytes[start+1 : len(w.Bytes)-1])
-		members, w.Bytes = append(members, member{name, value.Addr().UnsafePointer()}), w.Bytes[:start]
+		members = append(members, member{name, value.Addr().UnsafePointer()})
+		w.Bytes = w.Bytes[:start]
 	}
 	slices.SortFunc(members, func(a, b member) int { return strings.Compare(a.name, b.name) })
 	for _, member := range members {

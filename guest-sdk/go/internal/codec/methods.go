@@ -14,14 +14,15 @@ type (
 	jsonReader interface{ UnmarshalJSON([]byte) error }
 )
 
-var textWriterType = reflect.TypeFor[encoding.TextMarshaler]()
+// has says whether t or a pointer to it has the methods of I.
+func has[I any](t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[I]())
+}
 
 // methods fills the codec of a type that reads or writes itself, and says if t is one.
 func (b *builder) methods(c *Codec, t reflect.Type) (found bool, err error) {
-	pointer := reflect.PointerTo(t)
-	writes := pointer.Implements(reflect.TypeFor[jsonWriter]()) || pointer.Implements(textWriterType)
-	reads := pointer.Implements(reflect.TypeFor[jsonReader]()) ||
-		pointer.Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+	writes := has[jsonWriter](t) || has[encoding.TextMarshaler](t)
+	reads := has[jsonReader](t) || has[encoding.TextUnmarshaler](t)
 	if b.use == State && reads != writes {
 		return true, fmt.Errorf("%s needs both a Marshal and an Unmarshal method, or neither", t)
 	}

@@ -1,12 +1,15 @@
 package codec
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 	"strconv"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+	"unsafe"
 )
 
 const (
@@ -181,21 +184,34 @@ func afterDigits(text string, at int) int {
 // quoted passes the string that starts here, and returns what is between its quotes.
 func (r *reader) quoted() (inside string, escaped bool, err error) {
 	text := r.text
-	for at := r.at + 1; at < len(text) && text[at] >= ' '; at++ {
-		switch text[at] {
-		case '"':
+	for at := r.at + 1; at < len(text); at++ {
+		if at+8 <= len(text) {
+			plain := plainBytes(text[at : at+8])
+			if at += min(plain, 7); plain == 8 {
+				continue
+			}
+		}
+		switch c := text[at]; {
+		case c == '"':
 			inside, r.at = text[r.at+1:at], at+1
 			return inside, escaped, nil
-		case '\\':
+		case c == '\\' && isEscape(text[at:]):
 			escaped = true
 			at++
-			if _, ok := codeUnit(text[at-1:]); !ok &&
-				(at == len(text) || strings.IndexByte(escapeLetters, text[at]) < 0) {
-				return "", false, r.malformed()
-			}
+		case c == '\\' || c < ' ':
+			return "", false, r.malformed()
 		}
 	}
 	return "", false, r.malformed()
+}
+
+// plainBytes counts how many of eight bytes come before a quote, backslash or control character.
+// It looks at all of them at once, because loops are slow in Go's Wasm.
+func plainBytes(eight string) int {
+	const ones = 0x0101010101010101
+	word := binary.LittleEndian.Uint64(unsafe.Slice(unsafe.StringData(eight), 8))
+	borrows := ((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones) | (word - ones*' ')
+	return bits.TrailingZeros64(borrows&^word&(ones*0x80)) / 8
 }
 
 func (r *reader) string() (string, error) {
@@ -220,6 +236,11 @@ const (
 	escapeLetters = `"\bfnrt/`
 	escapedBytes  = "\"\\\b\f\n\r\t/"
 )
+
+func isEscape(text string) bool {
+	_, isUnit := codeUnit(text)
+	return isUnit || len(text) > 1 && strings.IndexByte(escapeLetters, text[1]) >= 0
+}
 
 // unescape takes what quoted has checked.
 func unescape(text string) (string, error) {

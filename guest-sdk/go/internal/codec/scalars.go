@@ -116,6 +116,16 @@ func writeNumberText(w *Writer, from unsafe.Pointer) error {
 
 func integer[T Integer]() Codec {
 	read := func(r *reader, into unsafe.Pointer) error {
+		// The usual case: a few digits, which fit.
+		text, end, small := r.text, r.at, uint64(0)
+		for ; end < len(text) && text[end]-'0' <= 9; end++ {
+			small = small*10 + uint64(text[end]-'0')
+		}
+		if count := end - r.at; count > 0 && count < 19 && (count == 1 || text[r.at] != '0') &&
+			end < len(text) && (text[end] == ',' || text[end] == '}') && uint64(T(small)) == small {
+			*(*T)(into), r.at = T(small), end
+			return nil
+		}
 		start := r.at
 		digits, negative := strings.CutPrefix(r.number(), "-")
 		magnitude, err := strconv.ParseUint(digits, 10, 64)
@@ -178,10 +188,13 @@ func inQuotes(plain *Codec) *Codec {
 		return plain.Read(text, into)
 	}
 	write := func(w *Writer, from unsafe.Pointer) error {
-		w.put(`"`)
-		err := plain.write(w, from)
-		w.put(`"`)
-		return err
+		start := len(w.Bytes)
+		if err := plain.write(w, from); err != nil {
+			return err
+		}
+		text := string(w.Bytes[start:])
+		w.Bytes = w.Bytes[:start]
+		return w.string(text)
 	}
 	return &Codec{read: read, write: write}
 }

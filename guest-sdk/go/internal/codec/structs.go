@@ -64,7 +64,7 @@ func (b *builder) addField(all *fields, declared reflect.StructField) error {
 				errors.New(`JSON would lose it; export it, and do not tag it "-"`))
 		}
 		return nil
-	case all.find(name, 0) >= 0:
+	case all.find(name) >= 0:
 		return within(name, errors.New("two fields have this name"))
 	}
 	c, err := b.codec(declared.Type)
@@ -119,16 +119,11 @@ func (c *Codec) zeroText(t reflect.Type) string {
 	return string(w.Bytes)
 }
 
-// find returns the index of a field or -1. Members mostly come in order, so it starts at a guess.
-func (all fields) find(name string, guess int) int {
-	for range all {
-		if guess == len(all) {
-			guess = 0
+func (all fields) find(name string) int {
+	for index := range all {
+		if all[index].name == name {
+			return index
 		}
-		if all[guess].name == name {
-			return guess
-		}
-		guess++
 	}
 	return -1
 }
@@ -137,24 +132,23 @@ func (all fields) read(r *reader, into unsafe.Pointer) error {
 	if r.peek() != '{' {
 		return r.expected("an object")
 	}
-	seen, guess := make([]bool, len(all)), 0
+	seen, following := make([]bool, len(all)), 0
 	more, err := r.enter('}')
 	for ; more; more, err = r.next('}') {
-		index, err := all.readName(r, guess)
-		if err == nil && index < 0 {
-			_, err = r.value()
-		}
-		if err != nil {
+		// Members mostly come in the order of the fields.
+		index := following
+		if index < len(all) && strings.HasPrefix(r.text[r.at:], all[index].label) {
+			r.at += len(all[index].label)
+		} else if index, err = all.seek(r); err != nil {
 			return err
-		}
-		if index < 0 {
+		} else if index < 0 {
 			continue
 		}
 		f := &all[index]
 		if seen[index] {
 			return within(f.name, errors.New("it is given twice"))
 		}
-		seen[index], guess = true, index+1
+		seen[index], following = true, index+1
 		if f.optional && r.peek() == 'n' && r.word("null") {
 			continue
 		}
@@ -170,14 +164,19 @@ func (all fields) read(r *reader, into unsafe.Pointer) error {
 	return err
 }
 
-// readName reads a member's name and returns the index of its field, or -1.
-func (all fields) readName(r *reader, guess int) (int, error) {
+// seek reads a member's name and returns the index of its field. If there is none, it passes the
+// value too and returns -1.
+func (all fields) seek(r *reader) (int, error) {
 	name, escaped, err := r.name()
 	if escaped {
 		// One that cannot be read is no field's name.
 		name, _ = unescape(name)
 	}
-	return all.find(name, guess), err
+	index := all.find(name)
+	if err == nil && index < 0 {
+		_, err = r.value()
+	}
+	return index, err
 }
 
 func (all fields) write(w *Writer, from unsafe.Pointer) error {
