@@ -22,12 +22,17 @@ RECURSION_LIMIT = 5000
 ALLOCATIONS_PER_COLLECTION = 20_000
 IMPORT_HINT = "; the sandbox has no files, so import it at the top of a module"
 
+# The host drops an instance that has failed, so these do not pile up.
+failures: list[BaseException] = []
+
 
 def export(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     def guarded(*arguments: Arguments.args, **named: Arguments.kwargs) -> Returned:
         try:
             return function(*arguments, **named)
         except BaseException as error:
+            # Freeing a long traceback would overflow the stack and lose the message.
+            failures.append(error)
             raise Err(explain(error, IMPORT_HINT)) from None
 
     return guarded

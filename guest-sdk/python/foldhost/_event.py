@@ -86,6 +86,16 @@ class Event(Generic[Data]):
         return self._packed[start : start + lengths[index]].decode()
 
 
+class EventToRoute(Event[Data]):
+    """Few key functions read the type, so here that too is decoded on demand."""
+
+    __slots__ = ()
+
+    @property
+    def type(self) -> str:  # type: ignore[override]
+        return self._text(TYPE)
+
+
 def pack(
     *,
     position: int,

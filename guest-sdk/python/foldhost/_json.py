@@ -9,9 +9,14 @@ from typing import Any, get_origin
 
 from . import _record as records
 from ._codec import ANY_JSON, ANY_SCALAR, Codec, FieldError, write_text
+from ._layout import shortcut
+from ._record import Values
 from ._schema import Schema, alternatives, is_record, resolved
 
 Scanner = Callable[[str, int], tuple[Any, int]]
+
+# A shortcut takes milliseconds to make, and slows the events that miss it, so there are few.
+PARSES_BEFORE_SHORTCUTS = frozenset({200, 1000, 5000})
 
 
 def scanner(parse_float: Callable[[str], Any] = float) -> Scanner:
@@ -20,34 +25,40 @@ def scanner(parse_float: Callable[[str], Any] = float) -> Scanner:
     return scan
 
 
-def skip(_text: str, _start: int) -> tuple[Any, int]:
-    return {}, 0
-
-
 class DataReader:
-    """Reads event data of one type, as `make(*read_values(scan(text, 0)[0]))`."""
-
-    __slots__ = ("is_flat", "make", "read_values", "scan")
+    """Reads event data of one type, as `make(*values(text))`."""
 
     def __init__(self, annotation: Any) -> None:
         schema, annotation = Schema(is_state=False), resolved(annotation)
         codec = schema.codec(annotation)
         self.scan = scanner(Decimal if schema.has_decimals else float)
         self.make: Callable[..., Any] = lambda value: value
-        self.read_values: Callable[[Any], records.Values] = lambda parsed: (codec.read(parsed),)
-        # Its values are scalars, so `route` can hand them on for less than a second parse costs.
-        self.is_flat = False
+        self.values: Callable[[str], Values] = self.parse
+        self.check: Callable[[Any], Values] = lambda parsed: (codec.read(parsed),)
+        # Set if they are all scalars, which makes them quick to match and to hand on.
+        self.flat_fields: list[records.Field] = []
+        self.parses = 0
         if is_record(annotation):
             fields = schema.fields(annotation)
             self.make = records.constructor(annotation, fields)
-            self.read_values = records.values_reader(fields)
-            self.is_flat = all(field.is_scalar() for field in fields)
+            self.check = records.values_reader(fields)
             if not fields:
-                self.scan = skip
+                self.values = lambda _: ()
+            elif all(field.is_scalar() for field in fields):
+                self.flat_fields = fields
         elif annotation is NoneType:
-            self.scan, self.read_values = skip, lambda _: (None,)
+            self.values = lambda _: (None,)
         elif codec is ANY_JSON:
-            self.read_values = lambda parsed: (parsed,)
+            self.check = lambda parsed: (parsed,)
+
+    def parse(self, text: str) -> Values:
+        parsed = self.scan(text, 0)[0]
+        values = self.check(parsed)
+        if self.flat_fields:
+            self.parses += 1
+            if self.parses in PARSES_BEFORE_SHORTCUTS:
+                self.values = shortcut(parsed, self.flat_fields, self.values)
+        return values
 
 
 class ReadersByType(dict[str, DataReader]):

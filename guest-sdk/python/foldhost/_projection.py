@@ -53,11 +53,12 @@ def output_json(value: object, what: str) -> str:
 class Context:
     """The key being folded, and the way to write beside its state."""
 
-    __slots__ = ("_effects", "key")
+    __slots__ = ("_effects", "_has_outputs", "key")
 
     key: str
 
-    def __init__(self) -> None:
+    def __init__(self, has_outputs: bool) -> None:
+        self._has_outputs = has_outputs
         # None stands for a removal, so that the usual step has one thing to check.
         self._effects: list[Emit | LinkTo | None] = []
 
@@ -67,11 +68,11 @@ class Context:
 
     def link(self, stream: str) -> None:
         """Adds a link to the event being folded to `stream`. It needs `outputs=True`."""
-        self._effects.append(LinkTo(checked_name(stream, "a link's stream")))
+        self._write(LinkTo(checked_name(stream, "a link's stream")))
 
     def emit(self, stream: str, type: str, data: object, metadata: object = None) -> None:
         """Appends an event, exactly once, with this event's time. It needs `outputs=True`."""
-        self._effects.append(
+        self._write(
             Emit(
                 checked_name(stream, "an emitted event's stream"),
                 checked_name(type, "an emitted event's type"),
@@ -79,6 +80,11 @@ class Context:
                 None if metadata is None else output_json(metadata, "metadata"),
             )
         )
+
+    def _write(self, output: Emit | LinkTo) -> None:
+        if not self._has_outputs:
+            raise TypeError("a fold that emits or links needs `outputs=True` in `@projection(…)`")
+        self._effects.append(output)
 
 
 class Projection(Generic[State, Data]):

@@ -4,16 +4,21 @@ The loops of `route` and `steps` are written out, since a call costs as much as 
 """
 
 from collections.abc import Iterator
+from itertools import count
 from marshal import dumps, loads
 from struct import Struct
 from typing import Any
 
 from ._codec import FieldError
-from ._event import HEADER, LENGTHS, Event
+from ._event import HEADER, LENGTHS, TYPE, Event, EventToRoute
 from ._projection import Context, Emit, LinkTo, Projection, checked_name
 
 U32 = Struct("<I")
 TWO_U32 = Struct("<II")
+# Looking a length up is quicker than packing it.
+SHORT = 512
+SHORT_LENGTHS = [U32.pack(length) for length in range(SHORT)]
+ONE_SHORT_KEY = [TWO_U32.pack(1, length) for length in range(SHORT)]
 # Later versions spend time looking for repeated objects.
 MARSHAL_VERSION = 2
 
@@ -63,33 +68,32 @@ class Runtime:
         if keys_of is None:
             raise TypeError("this projection does not compute its keys")
         lengths_at, header_size = LENGTHS.unpack_from, HEADER.size
-        one_u32, two_u32 = U32.pack, TWO_U32.pack
-        event: Event[Any] = Event()
+        event: Event[Any] = EventToRoute() if only_reader else Event()
         event._packed = events
         routes: list[bytes] = []
         end, size = 0, len(events)
         while end < size:
             event._start = end
-            stream, kind, event_id, metadata, via, data, unused = lengths_at(events, end)
-            start = end + (header_size + stream)
-            event.type = events[start : start + kind].decode()
-            start += kind + event_id + metadata + via
+            stream, kind, event_id, metadata, via, data, old_parsed = lengths_at(events, end)
+            start = end + (header_size + stream + kind + event_id + metadata + via)
             end = start + data
             try:
-                reader = only_reader or readers[event.type]
-                values = reader.read_values(reader.scan(events[start:end].decode(), 0)[0])
+                reader = only_reader
+                if reader is None:
+                    event.type = event._text(TYPE)
+                    reader = readers[event.type]
+                values = reader.values(events[start:end].decode())
             except FieldError as error:
                 raise unreadable(event, error) from None
-            if unused:
-                end += unused
+            if old_parsed:
+                end += old_parsed
             event.data = reader.make(*values)
-            parsed = dumps(values, MARSHAL_VERSION) if reader.is_flat else b""
+            parsed = dumps(values, MARSHAL_VERSION) if reader.flat_fields else b""
             keys = keys_of(event)
-            if type(keys) is str:
-                key = keys.encode()
-                routes += (one_u32(len(parsed)), parsed, two_u32(1, len(key)), key)
+            if type(keys) is str and len(key := keys.encode()) < SHORT and len(parsed) < SHORT:
+                routes += (SHORT_LENGTHS[len(parsed)], parsed, ONE_SHORT_KEY[len(key)], key)
             else:
-                routes += (one_u32(len(parsed)), parsed, pack_keys(keys))
+                routes += (U32.pack(len(parsed)), parsed, pack_keys(keys))
         return b"".join(routes)
 
     def load(self, slots: bytes) -> None:
@@ -110,12 +114,12 @@ class Runtime:
         lengths_at, header_size = LENGTHS.unpack_from, HEADER.size
         event: Event[Any] = Event()
         event._packed = events
-        context = Context()
+        context = Context(projection.definition["outputs"])
         effects = context._effects
         outputs: list[tuple[int, Output]] = []
         end = 0
         reached = -1
-        for step, (index, slot) in enumerate(zip(work[::2], work[1::2], strict=True)):
+        for step, index, slot in zip(count(), work[::2], work[1::2]):
             while reached < index:
                 reached += 1
                 event._start = end
@@ -130,8 +134,7 @@ class Runtime:
                 if parsed:
                     values = loads(events[data_end:end])
                 else:
-                    text = events[data_end - data : data_end].decode()
-                    values = reader.read_values(reader.scan(text, 0)[0])
+                    values = reader.values(events[data_end - data : data_end].decode())
             except FieldError as error:
                 raise unreadable(event, error) from None
             event.data = reader.make(*values)

@@ -113,6 +113,4 @@ class Log:
             except Exception as error:
                 error.add_note(f"at position {entry.position}, in {entry.stream}")
                 raise
-        if outputs and not definition["outputs"]:
-            raise ValueError("the fold emits or links, so its definition needs `outputs=True`")
         return states, outputs
