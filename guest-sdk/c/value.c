@@ -1,5 +1,7 @@
 // Starts, copies and frees values of any described type.
 
+#include <stdlib.h>
+
 #include "fh_internal.h"
 
 const fh_type_ fh_type_of_void = {.kind = FH_KIND_VOID_};
@@ -82,12 +84,11 @@ static void own_buffer(const fh_type_ *item, fh_buffer *buffer, void *unused) {
 
 void fh_copy_(const fh_type_ *type, void *to, const void *from) {
     // One may be part of the other, so the copy is finished before `to` is freed.
-    fh_buffer copy = {0};
-    fh_put(&copy, from, type->size);
-    fh_each_buffer(type, copy.start, own_buffer, NULL);
+    void *copy = memcpy(fh_reallocate(NULL, type->size), from, type->size);
+    fh_each_buffer(type, copy, own_buffer, NULL);
     fh_free(type, to);
-    memcpy(to, copy.start, type->size);
-    fh_release(&copy);
+    memcpy(to, copy, type->size);
+    free(copy);
 }
 
 bool fh_is_empty(const fh_type_ *type, const void *value) {
