@@ -1,0 +1,6 @@
+BasedOnStyle: LLVM
+ColumnLimit: 100
+IndentWidth: 4
+AllowShortFunctionsOnASingleLine: None
+AlignEscapedNewlines: Left
+StatementMacros: [FIELD]
