@@ -3,7 +3,7 @@
 use foldhost::ErrorKind;
 use serde_json::{Value, json};
 
-use crate::support::{Fixture, assert_says, in_repository};
+use crate::support::{Fixture, assert_says, built_if_possible, in_repository, seed};
 
 fn results(
     example: &str,
@@ -52,6 +52,41 @@ fn billing_and_statements() {
     let bill = json!({"name": "\"New\"", "month": "2013-01", "sms": 1, "mms": 1, "call_seconds": 90, "total_cents": 85});
     for example in ["billing", "statements"] {
         assert_eq!(results(example, events.clone()), json!({"customers/7/2013-01": bill}));
+    }
+}
+
+#[test]
+fn billing_is_the_same_in_every_language() {
+    let (store, mut random) = (Fixture::new(), fastrand::Rng::with_seed(seed()));
+    store.add_all((0..20_000).map(|_| {
+        let (kind, from) = (["Sms", "Mms", "Call", "Fax"][random.usize(..4)], random.u32(..300));
+        let name = ["Plain", "Zoë \"Z\" 日本 🙂", "<a>\\\n", ""][random.usize(..4)];
+        let at = format!("2013-{:02}-05T10:00:00Z", random.u8(1..4));
+        let mut data = json!({"from": from, "name": name, "to": "8", "at": at, "cents": random.i64(-5..1 << 40)});
+        if random.bool() {
+            data["from"] = json!(from.to_string());
+        }
+        if kind == "Call" || random.bool() {
+            data["seconds"] = json!((kind == "Call").then(|| random.u32(..)));
+        }
+        json!({"stream": format!("{}-{from}", kind.to_lowercase()), "type": kind, "data": data})
+    }));
+    store.deploy_path("billing", in_repository("examples/billing")).unwrap();
+    let (bills, mut names) = (store.states("billing"), vec!["billing"]);
+    assert_eq!(bills.len(), 900);
+    for name in ["billing-js", "billing-python", "billing-go", "billing-c"] {
+        if let Some(wasm) = built_if_possible(&format!("examples/{name}")) {
+            store.deploy(name, &wasm).unwrap();
+            assert!(store.states(name) == bills, "{name}");
+            names.push(name);
+        }
+    }
+    let data = json!({"from": 7, "name": "N", "at": "2013-01-05T10:00:00Z", "cents": "12"});
+    store.add_all([json!({"stream": "sms-7", "type": "Sms", "data": data})]);
+    for name in names {
+        let fault = store.fault(name);
+        assert_eq!(fault.position.0, 20_001, "{name}");
+        assert_says(fault.message, &[if name == "billing" { "expected i64" } else { "cents" }]);
     }
 }
 

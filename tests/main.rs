@@ -1,6 +1,7 @@
 //! One test binary, since each would link all of Wasmtime. Each module is named for a guarantee.
 
 mod appends_are_exact;
+mod authors_get_going;
 mod chains_follow_their_sources;
 mod command_line;
 mod crashes_lose_nothing;
@@ -13,6 +14,8 @@ mod examples_match_a_model;
 mod faults_stop_at_their_event;
 mod files_are_plain_sqlite;
 mod imports_are_all_or_nothing;
+mod kurrent_scripts_agree;
+mod languages_conform;
 mod late_events;
 mod limits_hold;
 mod links_lead_to_their_events;
@@ -22,6 +25,7 @@ mod old_formats_open;
 mod one_rule;
 mod outputs_keep_to_their_streams;
 mod queries_pick_right;
+mod scripts_run_anywhere;
 mod served;
 mod server_is_guarded;
 mod server_reads_miss_nothing;

@@ -1,6 +1,7 @@
 //! Real stores in temporary folders, and guests built from source.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::ops::{ControlFlow, Deref};
 use std::path::{Path, PathBuf};
@@ -20,6 +21,23 @@ pub fn in_repository(path: &str) -> PathBuf {
 
 pub fn built(folder: &str) -> Vec<u8> {
     std::fs::read(foldhost::build_project(&in_repository(folder)).unwrap()).unwrap()
+}
+
+/// None if the language's compiler is missing.
+pub fn built_if_possible(folder: &str) -> Option<Vec<u8>> {
+    match foldhost::build_project(&in_repository(folder)) {
+        Err(error) if error.to_string().contains("is not installed") => {
+            leave_out(folder, &error.to_string());
+            None
+        }
+        built => Some(std::fs::read(built.unwrap()).unwrap()),
+    }
+}
+
+/// Says so past the capture of tests' output. With `FOLDHOST_TEST_ALL`, nothing may be left out.
+pub fn leave_out(what: &str, why: &str) {
+    assert!(std::env::var_os("FOLDHOST_TEST_ALL").is_none(), "{what}: {why}");
+    writeln!(std::io::stderr(), "LEFT OUT: {what}: {}", why.trim()).unwrap();
 }
 
 fn overwrite(wasm: &mut [u8], old: &[u8], new: &[u8]) {

@@ -52,6 +52,14 @@ impl Helper<'_> {
         outcome.map_err(failed)?
     }
 
+    /// As [`Self::run`], within the limits on compiling.
+    pub fn compile(&self, task: &str, input: &[u8]) -> Result<Vec<u8>> {
+        let (limits, mut bytes) = ([Limit::CompileMillis, Limit::CompileBytes], Vec::new());
+        let mut output = self.run(task, limits, input, "compiling the module")?;
+        output.read_to_end(&mut bytes).map_err(|error| Error::file(self.scratch, error))?;
+        Ok(bytes)
+    }
+
     fn try_run(
         &self,
         task: &str,

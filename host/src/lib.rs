@@ -29,6 +29,7 @@ mod import;
 mod inputs;
 mod log;
 mod model;
+mod package;
 mod project;
 mod protocol;
 mod results;
@@ -37,6 +38,7 @@ mod slots;
 mod sql;
 mod store;
 mod tenants;
+mod trial;
 
 pub use api::{Action, Api, Client, Each, Local, Upload};
 pub use import::{Csv, DecimalMark, Import, Imported, Mapping, parse_time};
@@ -48,7 +50,7 @@ pub use model::{
     Json, Limit, Limits, Link, NewEvent, Operand, Position, Query, Receipt, Result, Revision,
     Stream,
 };
-pub use project::build_project;
+pub use project::{Language, build_project, new_project};
 pub use results::Entry;
 pub use server::Server;
 pub use sql::SqlRow;
@@ -57,6 +59,7 @@ pub use store::{
     Store, Update, Verified,
 };
 pub use tenants::{NewToken, Scope, Token, Usage};
+pub use trial::{Mismatch, Test, Tested};
 
 /// What the `foldhost` binary does as a [helper](Store::with_helper): it takes on the limits, does the task
 /// from standard input to standard output, and returns its exit code.
@@ -64,6 +67,7 @@ pub use tenants::{NewToken, Scope, Token, Usage};
 pub fn run_helper(task: &str, millis: u64, bytes: u64) -> u8 {
     child::serve(millis, bytes, |input, output| match task {
         "compile" => guest::compile_for_parent(input, output),
+        "package" => package::component_for_parent(input, output),
         "sql" => sql::run_for_parent(input, output),
         _ => Err(Error::Storage(format!("this helper has no task {task:?}"))),
     })

@@ -1,3 +1,4 @@
+/* eslint-disable no-undef -- The script relies on sloppy mode. */
 // A constructor, an undeclared loop variable, and linkStreamTo() in a comment.
 var Totals = (function () {
   function Totals() {

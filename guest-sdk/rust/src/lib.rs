@@ -45,8 +45,6 @@
 
 #[cfg(target_family = "wasm")]
 mod allocator;
-#[cfg(target_family = "wasm")]
-mod component;
 mod data;
 mod definition;
 mod event;
@@ -59,8 +57,9 @@ mod text;
 
 pub use definition::{Definition, Keys};
 pub use event::{Event, Link};
+pub use foldhost_wire::Output;
 pub use jiff::{self, Timestamp};
-pub use projection::{Context, Output, Projection};
+pub use projection::{Context, Projection};
 pub use serde_json::{Value, json};
 pub use text::text;
 
@@ -71,7 +70,7 @@ pub type Error = Box<dyn std::error::Error>;
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
 #[doc(hidden)]
-pub use runtime::{Exports, exports};
+pub use {foldhost_wire::Exports, runtime::exports};
 
 /// Makes a [`Projection`] the one that this crate's component runs.
 #[macro_export]

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Definition, Event, Result, state};
+use crate::{Definition, Event, Output, Result, state};
 
 /// The state of one key, and how events change it. A key starts from `Default`.
 ///
@@ -28,24 +28,6 @@ pub struct Context<'a> {
     key: &'a str,
     removed: bool,
     outputs: &'a mut Vec<Output>,
-}
-
-/// An emitted event or a link.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Output {
-    /// An event to append.
-    Emit {
-        /// Its stream.
-        stream: String,
-        /// Its type.
-        kind: String,
-        /// JSON text.
-        data: String,
-        /// JSON text.
-        metadata: Option<String>,
-    },
-    /// A link from this stream to the event being folded.
-    Link(String),
 }
 
 impl<'a> Context<'a> {

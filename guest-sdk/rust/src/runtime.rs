@@ -1,6 +1,6 @@
 //! Runs a [`Projection`] behind the plain and the batch interface.
 
-use foldhost_wire::{self as wire, Events, Reader, present};
+use foldhost_wire::{self as wire, Events, Exports, Reader, present};
 use serde::Deserialize;
 
 use crate::data::Data;
@@ -9,28 +9,6 @@ use crate::{Definition, Event, Output, Projection, Result, state, tape};
 
 /// Slots come in pages because a growing vector would briefly need twice their memory.
 const PAGE_SLOTS: usize = 256;
-
-/// The functions of `projection.wit` and `batch.wit`, without the projection's types.
-#[doc(hidden)]
-pub trait Exports {
-    fn describe(&self) -> String;
-    fn keys(&self, event: &wire::Event<'_>) -> Result<Vec<String>>;
-    fn fold(
-        &self,
-        key: &str,
-        state: Option<&str>,
-        event: &wire::Event<'_>,
-        outputs: &mut Vec<Output>,
-    ) -> Result<Option<String>>;
-
-    fn route(&self, events: &Events) -> Result<Vec<u8>>;
-    fn load(&mut self, slots: &[u8]) -> Result;
-    /// # Safety
-    ///
-    /// Each event's `parsed` must be empty, or what `route` gave for it.
-    unsafe fn apply(&mut self, events: &Events, work: &[[u32; 2]]) -> Result<Vec<(u32, Output)>>;
-    fn save(&self, slots: &[u32]) -> Result<Vec<u8>>;
-}
 
 #[doc(hidden)]
 pub fn exports<P: Projection>() -> Box<dyn Exports> {

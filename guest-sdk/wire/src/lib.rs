@@ -1,6 +1,13 @@
-//! The packed encoding of `wit/batch/batch.wit`, shared by the host and the Rust SDK.
+//! The packed encoding of `wit/batch/batch.wit`, which the host shares, and the exports of a guest that is
+//! written in Rust: the SDK and the JavaScript engine.
 
 #![warn(missing_docs)]
+
+#[cfg(target_family = "wasm")]
+mod component;
+mod exports;
+
+pub use exports::{Exports, Output, Result};
 
 const NUMBERS: usize = 4;
 const LENGTHS: usize = 7;

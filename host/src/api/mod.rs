@@ -63,7 +63,7 @@ pub trait Api {
     /// Deletes a stream, or one of its events.
     fn delete(&self, stream: &str, revision: Option<Revision>) -> Result<Deleted>;
 
-    /// Deploys a `.wasm` file, or a Rust project, which is built on this machine.
+    /// Deploys a `.wasm`, `.js` or `.ts` file, or a project, which is built on this machine.
     fn deploy_path(&self, name: &str, source: &Path, options: &Deploy) -> Result<Deployed>;
     /// Has the version that was live before take over again.
     fn rollback(&self, name: &str) -> Result<Deployed>;

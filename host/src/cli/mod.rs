@@ -1,5 +1,6 @@
 //! The command line parses, calls the library and prints. It holds no rule of the product.
 
+mod author;
 mod demo;
 mod events;
 mod import;
@@ -80,6 +81,9 @@ struct Global {
 enum Command {
     /// Show the whole story on generated data, in a temporary folder
     Demo,
+    New(author::New),
+    Build(author::Build),
+    Test(author::Test),
     Serve(serve::Serve),
     #[command(hide = true)]
     Helper {
@@ -182,6 +186,9 @@ fn connect(global: &Global, tenant: &str, out: &Output) -> Result<Box<dyn Api>> 
 fn run(command: Command, global: &Global, out: &mut Output) -> Result<()> {
     let command = match command {
         Command::Demo => return demo::run(&run_in_demo, out),
+        Command::New(new) => return new.run(out),
+        Command::Build(build) => return build.run(out),
+        Command::Test(test) => return test.run(out),
         Command::Serve(serve) => return serve.run(&global.data, helper()?, out),
         Command::Helper { task, millis, bytes } => {
             std::process::exit(foldhost::run_helper(&task, millis, bytes).into())

@@ -15,7 +15,7 @@ use super::output::{Output, counted};
 pub struct Deploy {
     /// The projection's name
     name: String,
-    /// A .wasm component, or the folder of a Rust project to build
+    /// A .wasm, .js or .ts file, or the folder of a project to build
     source: PathBuf,
     /// With `now`, emit nothing for the events that are in the log already
     #[arg(long, value_name = "WHEN", value_parser = ["now"])]

@@ -19,6 +19,8 @@ pub(crate) struct Job<'a> {
     pub limits: &'a Limits,
     /// The most instances to run side by side.
     pub threads: usize,
+    /// Whether each input is folded alone, on a fresh instance and from stored states.
+    pub is_one_by_one: bool,
     pub workers: &'a Workers,
     pub deadline: Option<Instant>,
     /// Asked after each commit, with the size of the fold's temporary files. Its error ends the fold.

@@ -39,22 +39,24 @@ pub(super) fn run<F: Feed>(
         }
         let next = done + 1;
         suspects.take_if(|suspects| *suspects.marks.end() < next);
+        let only_suspect =
+            suspects.as_ref().filter(|it| next == *it.marks.end() && next >= *it.marks.start());
+        if only_suspect.is_some() || job.is_one_by_one {
+            pass.reset();
+            if let Some((fault, by_change)) = fold_alone(job, feed, timing, draft, next)? {
+                // A batch checks only the state that it ends with. A rebuild would get past this one
+                // if a later event mends it, so following has to as well.
+                let cure = Cure { by_input: only_suspect.is_some_and(|it| it.on_save), by_change };
+                return Ok(Run { reached: done, end: End::Fault(fault), cure });
+            }
+            // The batch was at fault. Fewer instances leave each more memory.
+            pass.most_lanes = pass.most_lanes.div_ceil(2);
+            done = next;
+            continue;
+        }
         let (upto, singly) = match &suspects {
             None => (last, false),
             Some(Stumble { marks, .. }) if next < *marks.start() => (marks.start() - 1, false),
-            Some(Stumble { marks, on_save }) if next == *marks.end() => {
-                pass.reset();
-                if let Some((fault, by_change)) = fold_alone(job, feed, timing, draft, next)? {
-                    // A batch checks only the state that it ends with. A rebuild would get past this one
-                    // if a later event mends it, so following has to as well.
-                    let cure = Cure { by_input: *on_save, by_change };
-                    return Ok(Run { reached: done, end: End::Fault(fault), cure });
-                }
-                // The batch was at fault. Fewer instances leave each more memory.
-                pass.most_lanes = pass.most_lanes.div_ceil(2);
-                done = next;
-                continue;
-            }
             Some(Stumble { marks, on_save: true }) => (next.midpoint(*marks.end()), false),
             Some(Stumble { marks, on_save: false }) => (*marks.end(), true),
         };

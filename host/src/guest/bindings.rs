@@ -1,4 +1,4 @@
-//! Typed access to the exports of `projection.wit` and `batch.wit`.
+//! Typed access to the exports of `projection.wit`, `batch.wit` and `script.wit`.
 
 wasmtime::component::bindgen!({
     path: ["../wit/projection.wit", "../wit/batch"],
@@ -6,6 +6,11 @@ wasmtime::component::bindgen!({
     ownership: Borrowing { duplicate_if_necessary: true },
 });
 
+mod interpreter {
+    wasmtime::component::bindgen!({ path: "../wit/script" });
+}
+
 pub(super) use self::exports::foldhost::batch::folder;
 pub(super) use self::exports::foldhost::projection::projector;
 pub(crate) use self::exports::foldhost::projection::projector::Output as Written;
+pub(super) use self::interpreter::exports::foldhost::script::loader;

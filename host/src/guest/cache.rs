@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,9 +11,10 @@ use lru::LruCache;
 use parking_lot::{Condvar, Mutex};
 use wasmtime::component::Component;
 
-use super::{Program, Sandbox};
+use super::script::of_code;
+use super::{Program, Sandbox, Script};
 use crate::child::Helper;
-use crate::model::{Error, Limit, Result};
+use crate::model::{Error, Result};
 
 /// Each compilation can take gigabytes.
 const COMPILERS: usize = 2;
@@ -30,6 +31,10 @@ impl Programs {
     pub fn new(most: usize) -> Arc<Self> {
         let held = Mutex::new(LruCache::new(NonZeroUsize::new(most).unwrap_or(NonZeroUsize::MIN)));
         Arc::new(Self { held, compilers: Mutex::new(0), compiled: Condvar::new() })
+    }
+
+    fn get(&self, digest: &str) -> Option<Arc<Program>> {
+        self.held.lock().get(digest).cloned()
     }
 
     fn hold(&self, digest: &str, program: Arc<Program>) {
@@ -80,7 +85,28 @@ impl Cache {
         helper: Option<Helper<'_>>,
         wasm: impl FnOnce() -> Result<W>,
     ) -> Result<Arc<Program>> {
-        let held = || self.programs.held.lock().get(digest).cloned();
+        if of_code(digest) == digest {
+            return self.compiled(digest, helper, wasm);
+        }
+        if let Some(program) = self.programs.get(digest) {
+            return Ok(program);
+        }
+        let module = wasm()?;
+        let (interpreter, script) = Script::split(module.as_ref())
+            .ok_or_else(|| Error::damaged("a module has lost its script"))?;
+        let interpreter = self.compiled(of_code(digest), helper, || Ok(interpreter))?;
+        let program = Arc::new(interpreter.with_script(script)?);
+        self.programs.hold(digest, program.clone());
+        Ok(program)
+    }
+
+    fn compiled<W: AsRef<[u8]>>(
+        &self,
+        digest: &str,
+        helper: Option<Helper<'_>>,
+        wasm: impl FnOnce() -> Result<W>,
+    ) -> Result<Arc<Program>> {
+        let held = || self.programs.get(digest);
         if let Some(program) = held() {
             return Ok(program);
         }
@@ -93,7 +119,7 @@ impl Cache {
                 if let Some(program) = held() {
                     return Ok(program);
                 }
-                (self.programs.compiling(|| self.compile_in_child(&helper, wasm.as_ref()))?, true)
+                (self.programs.compiling(|| Self::compile_in_child(&helper, wasm.as_ref()))?, true)
             }
         };
         let program = Arc::new(Program::link(sandbox, &component)?);
@@ -104,19 +130,28 @@ impl Cache {
         Ok(program)
     }
 
-    fn compile_in_child(&self, helper: &Helper<'_>, wasm: &[u8]) -> Result<Component> {
-        let (limits, mut code) = ([Limit::CompileMillis, Limit::CompileBytes], Vec::new());
-        let mut output = helper.run("compile", limits, wasm, "compiling the module")?;
-        output.read_to_end(&mut code).map_err(|error| Error::file(&self.tenant, error))?;
+    fn compile_in_child(helper: &Helper<'_>, wasm: &[u8]) -> Result<Component> {
+        let code = helper.compile("compile", wasm)?;
         // SAFETY: this very binary has made the code, and Wasmtime refuses that of another version.
         unsafe { Component::deserialize(&Sandbox::shared()?.engine, code) }
             .map_err(|error| Error::Storage(format!("cannot load the compiled module: {error:#}")))
     }
 
+    /// Has a child do a `task` that is as hard to bound as a compilation.
+    pub fn run_like_compiler(
+        &self,
+        helper: &Helper<'_>,
+        task: &str,
+        input: &[u8],
+    ) -> Result<Vec<u8>> {
+        let _turn = self.turn.lock();
+        self.programs.compiling(|| helper.compile(task, input))
+    }
+
     /// Saves the program, unless that has been done.
     pub fn ensure_kept(&self, digest: &str, program: &Program) {
-        if !self.folder().join(digest).exists() {
-            self.keep(digest, program);
+        if !self.folder().join(of_code(digest)).exists() {
+            self.keep(of_code(digest), program);
         }
     }
 
@@ -128,7 +163,7 @@ impl Cache {
     /// Removes the files of every module but these.
     pub fn retain(&self, digests: &[String]) {
         for file in fs::read_dir(self.folder()).into_iter().flatten().flatten() {
-            if !digests.iter().any(|digest| file.file_name() == digest.as_str()) {
+            if !digests.iter().any(|digest| file.file_name() == of_code(digest)) {
                 _ = fs::remove_file(file.path());
             }
         }

@@ -8,6 +8,7 @@ mod instance;
 mod memory;
 mod plain;
 mod program;
+mod script;
 mod wasi;
 mod workers;
 
@@ -20,6 +21,7 @@ pub(crate) use self::cache::{Cache, Programs, compile_for_parent};
 pub(crate) use self::engine::Sandbox;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::program::{Interface, Program};
+pub(crate) use self::script::{Script, digest};
 pub(crate) use self::workers::{Meter, Workers};
 use crate::model::{Error, Limit, Limits, json};
 

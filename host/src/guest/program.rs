@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use wasmtime::component::{Component, InstancePre};
+use wasmtime::Store;
+use wasmtime::component::{self, Component, InstancePre};
 
 use super::batch::Batch;
-use super::bindings::{folder, projector};
+use super::bindings::{folder, loader, projector};
 use super::instance::{Host, Instance};
 use super::plain::Plain;
-use super::{Failure, Guest, Memory, Sandbox, Workers};
+use super::{Failure, Guest, Memory, Sandbox, Script, Workers};
 use crate::model::{Error, Limits, Result};
-
-const CORE_MODULE_HEADER: &[u8] = b"\0asm\x01\0\0\0";
 
 /// Which exports to call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,18 +24,16 @@ pub(crate) struct Program {
     pub(super) component: InstancePre<Host>,
     projector: projector::GuestIndices,
     folder: Option<folder::GuestIndices>,
+    script: Option<(loader::GuestIndices, Script)>,
 }
 
 impl Program {
     pub(super) fn compile(wasm: &[u8]) -> Result<Component> {
-        if wasm.starts_with(CORE_MODULE_HEADER) {
-            return Err(Error::input(
-                "this is a core Wasm module, and a projection is a component; \
-                 build it for wasm32-wasip2, or wrap it with `wasm-tools component new`",
-            ));
-        }
         if !wasm.starts_with(b"\0asm") {
-            return Err(Error::input("this is not a Wasm component"));
+            return Err(Error::input(
+                "this is not a Wasm component, nor a script: that is a .js or .ts file, or over HTTP \
+                 has the Content-Type text/javascript or text/typescript",
+            ));
         }
         let sandbox = Sandbox::shared()?;
         sandbox
@@ -56,7 +53,19 @@ impl Program {
             ))
         })?;
         let folder = folder::GuestIndices::new(&component).ok();
-        Ok(Self { component, projector, folder })
+        Ok(Self { component, projector, folder, script: None })
+    }
+
+    /// This interpreter, running a script.
+    pub(super) fn with_script(&self, script: Script) -> Result<Self> {
+        let loader = loader::GuestIndices::new(&self.component)
+            .map_err(|_| Error::input("the component carries a script, and cannot run one"))?;
+        Ok(Self {
+            component: self.component.clone(),
+            projector: self.projector.clone(),
+            folder: self.folder.clone(),
+            script: Some((loader, script)),
+        })
     }
 
     /// The module's definition, as it gives it. Also shows that its exports have the right types.
@@ -66,6 +75,7 @@ impl Program {
             self.start_plain(&Memory::new(limits))?.describe()
         })?;
         described.map_err(|failure| match failure {
+            Failure::Guest(message) if self.script.is_some() => Error::Input(message),
             Failure::Guest(message) => {
                 Error::Input(format!("the module failed to describe itself: {message}"))
             }
@@ -82,9 +92,7 @@ impl Program {
         match (interface, &self.folder) {
             (Interface::Fastest, Some(folder)) => {
                 let (instance, exports) =
-                    Instance::start(&self.component, memory, |store, instance| {
-                        folder.load(store, instance)
-                    })?;
+                    self.instantiate(memory, |store, instance| folder.load(store, instance))?;
                 Ok(Box::new(Batch { instance, exports }))
             }
             _ => Ok(Box::new(self.start_plain(memory)?)),
@@ -92,9 +100,26 @@ impl Program {
     }
 
     fn start_plain(&self, memory: &Arc<Memory>) -> Result<Plain, Failure> {
-        let (instance, exports) = Instance::start(&self.component, memory, |store, instance| {
-            self.projector.load(store, instance)
-        })?;
+        let (instance, exports) =
+            self.instantiate(memory, |store, instance| self.projector.load(store, instance))?;
         Ok(Plain::new(instance, exports))
+    }
+
+    fn instantiate<T>(
+        &self,
+        memory: &Arc<Memory>,
+        bind: impl FnOnce(&mut Store<Host>, &component::Instance) -> wasmtime::Result<T>,
+    ) -> Result<(Instance, T), Failure> {
+        let (mut instance, (loader, exports)) =
+            Instance::start(&self.component, memory, |store, instance| {
+                let loader = self.script.as_ref().map(|(it, _)| it.load(&mut *store, instance));
+                Ok((loader.transpose()?, bind(store, instance)?))
+            })?;
+        if let Some((loader, (_, Script { name, text }))) = loader.zip(self.script.as_ref()) {
+            instance.call(|store| loader.call_start(store, name, text))?;
+            // What a script prints as it starts would come again for each instance.
+            instance.take_printed();
+        }
+        Ok((instance, exports))
     }
 }

@@ -20,6 +20,8 @@ const LAST_WORDS_BYTES: usize = 4 << 10;
 const RANDOM_BYTES: u64 = 64 << 10;
 /// Not 0, which Go's runtime takes for a broken clock.
 const MONOTONIC_NANOSECONDS: u64 = 1_000_000_000;
+/// A sleep this short ends at once. Go takes one before it says why it has panicked.
+const SKIPPED_SLEEP_NANOSECONDS: u64 = 1_000_000;
 /// The version that wasmtime-wasi defines. A guest's import of any 0.2 version resolves to it.
 const MONOTONIC_CLOCK: &str = "wasi:clocks/monotonic-clock@0.2.12";
 
@@ -39,7 +41,7 @@ fn timer<T: WasiView>(
     mut store: StoreContextMut<'_, T>,
     wait: u64,
 ) -> wasmtime::Result<(Resource<DynPollable>,)> {
-    wasmtime::ensure!(wait == 0, "a projection cannot sleep");
+    wasmtime::ensure!(wait <= SKIPPED_SLEEP_NANOSECONDS, "a projection cannot sleep");
     Ok((monotonic_clock::Host::subscribe_duration(&mut store.data_mut().clocks(), 0)?,))
 }
 

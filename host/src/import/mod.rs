@@ -79,6 +79,7 @@ pub(crate) fn run(
     source: Source,
     options: &Import,
     room: Option<u64>,
+    clock: fn() -> Timestamp,
     progress: &Progress,
 ) -> Result<Imported> {
     let has_times = options.mapping.as_ref().is_none_or(|mapping| mapping.time.is_some());
@@ -124,7 +125,7 @@ pub(crate) fn run(
     };
     let imported = std::thread::scope(|scope| {
         let parser = scope.spawn(parse);
-        log.write(Timestamp::now(), Size::Bulk, |writer| {
+        log.write(clock(), Size::Bulk, |writer| {
             if let Some(time) = writer.note_import(&digest)?.filter(|_| !options.again) {
                 return Err(Conflict::Imported { file: source.name.clone(), time }.into());
             }

@@ -19,13 +19,16 @@ pub(crate) struct Definition {
     pub order: Order,
     /// Whether it emits or links, if it says.
     pub outputs: Option<bool>,
+    shows: Option<Field>,
     index: Vec<Field>,
     search: Vec<Field>,
 }
 
-/// The fields of a state that are indexed, and those that are searched.
+/// The field of a state that readers see, if not all of it, and those in there that are indexed and searched.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Fields {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shows: Option<Field>,
     pub index: Vec<Field>,
     pub search: Vec<Field>,
 }
@@ -108,7 +111,9 @@ impl Definition {
         } else if self.order == Order::Time {
             Some("a fold in time order cannot emit or link")
         } else if self.outputs == Some(false) {
-            Some("the definition declares no outputs; in the Rust SDK, add `.with_outputs()` to it")
+            Some(
+                "the definition declares no outputs; set its `outputs` to true, or in Rust add `.with_outputs()`",
+            )
         } else {
             None
         }
@@ -119,7 +124,7 @@ impl Definition {
     }
 
     pub fn fields(&self) -> Fields {
-        Fields { index: self.index.clone(), search: self.search.clone() }
+        Fields { shows: self.shows.clone(), index: self.index.clone(), search: self.search.clone() }
     }
 }
 

@@ -69,6 +69,9 @@ pub enum Error {
         /// Where and why.
         fault: Box<Fault>,
     },
+    /// A projection faulted on the events of its test.
+    #[error("the projection faulted {0}")]
+    TestFaulted(Box<Fault>),
     /// A fold on the side, for an earlier position, did not finish in the time allowed. None of it is kept.
     #[error(
         "folding {name} again reached position {position} of {target} and time is up; wait longer with --timeout"
@@ -179,6 +182,7 @@ impl Error {
             Self::Faulted { .. }
             | Self::NotTakenOver { .. }
             | Self::RefoldFaulted { .. }
+            | Self::TestFaulted(_)
             | Self::RefoldBehind { .. }
             | Self::Cycle(_)
             | Self::Paused(_)
@@ -197,6 +201,14 @@ impl Error {
 
     pub(crate) fn input(message: impl Display) -> Self {
         Self::Input(message.to_string())
+    }
+
+    /// Puts the name of the user's file before an error that it has caused.
+    pub(crate) fn about(self, path: &Path) -> Self {
+        match self.kind() {
+            ErrorKind::Input => Self::Input(format!("{}: {self}", path.display())),
+            _ => self,
+        }
     }
 
     pub(crate) fn file(path: &Path, cause: impl Display) -> Self {

@@ -76,6 +76,11 @@ impl Build {
         Tables::of_build(self.id)
     }
 
+    /// The tables that folds read and write.
+    pub(super) fn folded_tables(&self) -> Result<Tables> {
+        Ok(self.fields()?.shows.map_or_else(|| self.tables(), |_| Tables::wholes_of_build(self.id)))
+    }
+
     pub(super) fn select(
         connection: &Connection,
         condition: &str,

@@ -52,7 +52,7 @@ impl Results {
         }
         Ok(Draft {
             connection: Mutex::new(connection),
-            stored: build.tables(),
+            stored: build.folded_tables()?,
             build,
             skips,
             staged: None,

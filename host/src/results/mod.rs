@@ -25,6 +25,7 @@ pub(crate) use self::select::After;
 pub use self::snapshot::Entry;
 pub(crate) use self::snapshot::Snapshot;
 pub(crate) use self::source::Source;
+use self::tables::Tables;
 pub(crate) use self::tables::{Change, Stamp};
 use crate::database::{self, Database, Format};
 use crate::model::{Fields, Position, Result};
@@ -46,6 +47,7 @@ fn drop_build(connection: &Connection, build: &Build) -> Result<()> {
     if build.serving {
         connection.execute(&format!("DROP VIEW IF EXISTS {}", fields::quoted(&build.name)), [])?;
     }
+    Tables::wholes_of_build(build.id).drop(connection)?;
     build.tables().drop(connection)?;
     fields::drop(connection, &build.tables().states)?;
     connection.execute("DELETE FROM _builds WHERE id = ?", [build.id])?;
@@ -136,6 +138,11 @@ impl Results {
             let build =
                 Build::select(connection, "id = ?", [connection.last_insert_rowid()])?.remove(0);
             build.tables().create(connection)?;
+            if let Some(field) = &fields.shows {
+                let wholes = build.folded_tables()?;
+                wholes.create(connection)?;
+                wholes.show(connection, &build.tables(), &fields::path(field))?;
+            }
             fields::create(connection, &build.tables().states, fields)?;
             Ok(build)
         })

@@ -70,7 +70,7 @@ impl Results {
         from: u64,
     ) -> Result<()> {
         let (stored, patched, aside) =
-            (build.tables(), patch.tables(), aside.database.connection()?);
+            (build.folded_tables()?, patch.folded_tables()?, aside.database.connection()?);
         let mut sorted: Vec<_> = keys.iter().collect();
         sorted.sort_unstable();
         self.database.write(|connection| {

@@ -43,6 +43,11 @@ impl Tables {
         Self { states: format!("_states_{id}"), inputs: format!("_inputs_{id}"), staged: false }
     }
 
+    /// Where a build is folded into, if readers see only a field of each state.
+    pub fn wholes_of_build(id: u64) -> Self {
+        Self { states: format!("_wholes_{id}"), ..Self::of_build(id) }
+    }
+
     pub fn staged() -> Self {
         Self { states: "temp._states".into(), inputs: "temp._inputs".into(), staged: true }
     }
@@ -52,7 +57,7 @@ impl Tables {
         // `stamps` is a list of varint differences, and `time` and `position` are its last stamp.
         Ok(connection.execute_batch(&format!(
             "CREATE TABLE {states} (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, state TEXT);
-             CREATE TABLE {inputs} (
+             CREATE TABLE IF NOT EXISTS {inputs} (
                  key TEXT NOT NULL, time INTEGER NOT NULL, position INTEGER NOT NULL, stamps BLOB NOT NULL,
                  PRIMARY KEY (key, time, position)
              ) WITHOUT ROWID;"
@@ -81,6 +86,19 @@ impl Tables {
             ))?;
         }
         Ok(())
+    }
+
+    /// Has triggers keep `shown` at the part of each state that lies at `path`, unless that is null.
+    pub fn show(&self, connection: &Connection, shown: &Self, path: &str) -> Result<()> {
+        let (wholes, shown) = (&self.states, &shown.states);
+        self.on_change(connection, wholes, |key| {
+            let part = format!("FROM {wholes} WHERE key = {key} AND state -> {path} != 'null'");
+            format!(
+                "DELETE FROM {shown} WHERE key = {key} AND NOT EXISTS (SELECT 1 {part});
+                 INSERT INTO {shown} (key, state) SELECT key, state -> {path} {part}
+                     ON CONFLICT (key) DO UPDATE SET state = excluded.state;"
+            )
+        })
     }
 
     /// The key's row, if it has one.

@@ -385,6 +385,7 @@ impl<'a> Folder<'a> {
                 skips,
                 limits: &limits,
                 threads: threads.map_or(1, NonZeroUsize::get),
+                is_one_by_one: store.is_one_by_one,
                 workers: &store.workers,
                 deadline: self.deadline,
                 go_on: &self.go_on(),

@@ -11,10 +11,11 @@ use utoipa::ToSchema;
 use super::locks::Latch;
 use super::{Difference, Store};
 use crate::files::Lock;
-use crate::guest::Program;
+use crate::guest::{self, Program};
 use crate::log::{Role, Terms, Version, VersionId};
 use crate::model::{Definition, Error, Json, Limit, Limits, Position, Result, names};
-use crate::project::build_project;
+use crate::package::{self, Kind};
+use crate::project;
 use crate::results::Halt;
 
 const CHANGES_SHOWN: usize = 1000;
@@ -66,7 +67,7 @@ impl Deployed {
     }
 }
 
-/// Has `deploy` deploy a `.wasm` file, or a Rust project's folder once it is built.
+/// Has `deploy` deploy the component of a file or project.
 pub(crate) fn from_path(
     name: &str,
     source: &Path,
@@ -74,30 +75,16 @@ pub(crate) fn from_path(
     deploy: impl FnOnce(&[u8]) -> Result<Deployed>,
 ) -> Result<Deployed> {
     names::check_projection(name)?;
-    let refused =
-        |cause: &dyn std::fmt::Display| Error::Input(format!("{}: {cause}", source.display()));
-    let file = match source.is_dir() {
-        true => build_project(source).map_err(|error| refused(&error))?,
-        false => source.into(),
-    };
-    let bytes = std::fs::metadata(&file).map_err(|error| refused(&error))?.len();
-    limits
-        .check(Limit::ModuleBytes, bytes as usize, "the module")
-        .map_err(|error| refused(&error))?;
-    let wasm = std::fs::read(&file).map_err(|error| refused(&error))?;
-    deploy(&wasm).map_err(|error| match error.kind() {
-        crate::ErrorKind::Input => refused(&error),
-        _ => error,
-    })
+    deploy(&project::component(source, limits)?).map_err(|error| error.about(source))
 }
 
 impl Store {
-    /// As [`Store::deploy`], from a `.wasm` file or from a Rust project's folder, which it builds.
+    /// As [`Store::deploy`], from a `.wasm`, `.js` or `.ts` file, or from a project's folder, which it builds.
     pub fn deploy_path(&self, name: &str, source: impl AsRef<Path>) -> Result<Deployed> {
         from_path(name, source.as_ref(), &self.limits()?, |wasm| self.deploy(name, wasm))
     }
 
-    /// Makes a component the projection's live version, and returns once it has caught up.
+    /// Makes a component or core module the projection's live version, and returns once it has caught up.
     ///
     /// A first version is live from the start, even if it faults. A later one is built beside the live
     /// one and takes over in one step, unless it faults. The live module is not deployed again.
@@ -107,15 +94,36 @@ impl Store {
 
     /// As [`Store::deploy`], with options.
     pub fn deploy_with(&self, name: &str, wasm: &[u8], options: &Deploy) -> Result<Deployed> {
+        self.deploy_file(name, "", wasm, options)
+    }
+
+    /// As [`Store::deploy_with`], for the contents of any file that [`Store::deploy_path`] takes. The end
+    /// of `file_name` tells JavaScript from TypeScript, and a script's errors give that name.
+    pub fn deploy_file(
+        &self,
+        name: &str,
+        file_name: &str,
+        contents: &[u8],
+        options: &Deploy,
+    ) -> Result<Deployed> {
         names::check_projection(name)?;
-        self.limits()?.check(Limit::ModuleBytes, wasm.len(), "the module")?;
-        let deployed = self.deploy_checked(name, wasm, options);
+        let limits = self.limits()?;
+        limits.check(Limit::ModuleBytes, contents.len(), "the module")?;
+        let wasm = match (Kind::of(file_name, contents), self.helper(&limits)) {
+            (Some(Kind::CoreModule | Kind::TypeScript), Some(helper)) => {
+                let input = package::for_child(file_name, contents);
+                self.cache.run_like_compiler(&helper, "package", &input)?.into()
+            }
+            _ => package::component(file_name, contents)?,
+        };
+        limits.check(Limit::ModuleBytes, wasm.len(), "the module")?;
+        let deployed = self.deploy_checked(name, &wasm, options);
         self.cache.retain(&self.log.module_digests()?);
         deployed
     }
 
     fn deploy_checked(&self, name: &str, wasm: &[u8], options: &Deploy) -> Result<Deployed> {
-        let (digest, limits) = (blake3::hash(wasm).to_hex().to_string(), self.limits()?);
+        let (digest, limits) = (guest::digest(wasm), self.limits()?);
         let program = self.program(&digest, &limits, || Ok(wasm))?;
         let definition = program.describe(&limits, &self.workers)?;
         let emits_after = if options.emit_from_now { self.log.head()? } else { Position(0) };
@@ -150,6 +158,12 @@ impl Store {
             None => self.settle(name).and_then(|()| self.status(name))?.keys,
         };
         Ok(Deployed::new(&version, changed))
+    }
+
+    pub(crate) fn definition_of(&self, wasm: &[u8]) -> Result<Definition> {
+        let limits = self.limits()?;
+        let program = self.program(&guest::digest(wasm), &limits, || Ok(wasm))?;
+        Definition::parse(&program.describe(&limits, &self.workers)?)
     }
 
     pub(super) fn program<W: AsRef<[u8]>>(

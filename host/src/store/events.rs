@@ -15,6 +15,7 @@ use crate::log::{Deleted, Part};
 use crate::model::{
     Append, Error, Expect, Freshness, NewEvent, Receipt, Result, Revision, Selection, Stream,
 };
+use crate::results;
 
 const STREAMS_PER_PAGE: usize = 1000;
 
@@ -106,7 +107,7 @@ impl Store {
 
     pub(crate) fn import_source(&self, source: Source, options: &Import) -> Result<Imported> {
         let room = self.room_for_events(&self.log.limits()?)?;
-        import::run(&self.log, source, options, room, &self.progress)
+        import::run(&self.log, source, options, room, self.clock, &self.progress)
     }
 
     /// Deletes one event, or with no `revision` a whole stream. Numbering carries on after it.
@@ -183,6 +184,13 @@ impl Store {
             })
         });
         pages.flatten()
+    }
+
+    /// The streams that a projection has linked into, in name order.
+    pub(crate) fn link_streams(&self, name: &str) -> Result<Vec<Stream>> {
+        let all =
+            |source: results::Source| source.links(|links| links.streams("", u32::MAX as usize));
+        self.results.source(name)?.map_or(Ok(Vec::new()), all)
     }
 
     fn page_of_streams(&self, from: &str) -> Result<Vec<Stream>> {

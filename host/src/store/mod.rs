@@ -21,6 +21,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use foldhash::HashMap;
+use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 
@@ -55,6 +56,9 @@ pub struct Store {
     workers: Workers,
     helper: Option<PathBuf>,
     threads: Option<NonZeroUsize>,
+    is_one_by_one: bool,
+    /// Gives the time of imported events that have none.
+    clock: fn() -> Timestamp,
     progress: Box<Progress>,
     /// For each projection, the last moment that a read has waited for, and the build that it got.
     settled: Mutex<HashMap<String, (Moment, u64)>>,
@@ -105,6 +109,8 @@ impl Store {
             results,
             cache,
             threads: None,
+            is_one_by_one: false,
+            clock: Timestamp::now,
             progress: Box::new(|_, _| {}),
             settled: Mutex::default(),
             erased: AtomicU64::default(),
@@ -135,6 +141,17 @@ impl Store {
     pub(crate) fn among_others(mut self, programs: Arc<Programs>, meter: Arc<Meter>) -> Self {
         (self.cache.programs, self.workers) = (programs, Workers::fair(meter));
         self
+    }
+
+    /// For a test: it has one instance fold everything, or a fresh one each input.
+    pub(crate) fn on_trial(
+        mut self,
+        programs: Arc<Programs>,
+        clock: fn() -> Timestamp,
+        is_one_by_one: bool,
+    ) -> Self {
+        (self.cache.programs, self.clock, self.is_one_by_one) = (programs, clock, is_one_by_one);
+        self.with_threads(NonZeroUsize::MIN)
     }
 
     fn helper<'a>(&'a self, limits: &'a Limits) -> Option<Helper<'a>> {

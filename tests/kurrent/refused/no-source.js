@@ -1,2 +1,3 @@
 // refused: export default
+// eslint-disable-next-line no-unused-vars
 function fold() {}

@@ -68,13 +68,25 @@ async fn logs(call: Call) -> Answer<Json<Logs>> {
     Ok(Json(Logs { text: call.tenant().run(Lane::Quick, move |store| store.logs(&name)).await? }))
 }
 
+fn extension(call: &Call) -> &'static str {
+    let given = call.header("content-type");
+    let media_type = given.unwrap_or_default().split(';').next().unwrap_or_default();
+    match media_type.trim().to_ascii_lowercase().as_str() {
+        "text/javascript" | "application/javascript" => "js",
+        "text/typescript" | "application/typescript" => "ts",
+        _ => "wasm",
+    }
+}
+
 /// Deploy a projection
 #[utoipa::path(put, path = "/projections/{name}", security(("token" = ["deploy"])), params(DeployParams),
-    request_body(content = String, content_type = "application/wasm", description = "A component"),
+    request_body(description = "A component, a core module or a script",
+        content((String = "application/wasm"), (String = "text/javascript"), (String = "text/typescript"))),
     responses((status = 200, description = "It is live and has caught up, or this was a dry run", body = Deployed),
         (status = 202, description = "It is stored, and is being built", body = Deployed)))]
 async fn deploy(call: Call, body: Body) -> Answer<(StatusCode, Json<Deployed>)> {
     let (name, options) = (call.part("name"), Deploy::from(call.query::<DeployParams>()?));
+    let file_name = format!("{name}.{}", extension(&call));
     let limits = call.tenant().limits().await?;
     let most = Most(limits[Limit::ModuleBytes], limits.exceeded(Limit::ModuleBytes, "the module"));
     // In a file, since a deploy can wait long for its turn, and must not keep appends from memory meanwhile.
@@ -86,7 +98,7 @@ async fn deploy(call: Call, body: Body) -> Answer<(StatusCode, Json<Deployed>)> 
         if options.no_wait && !options.dry_run { StatusCode::ACCEPTED } else { StatusCode::OK };
     let deployed = call.change(Lane::Long, move |store| {
         let _turn = turn;
-        store.deploy_with(&name, &body::whole(&mut file)?, &options)
+        store.deploy_file(&name, &file_name, &body::whole(&mut file)?, &options)
     });
     Ok((status, Json(deployed.await?)))
 }

@@ -1,8 +1,10 @@
 //! Builds a Rust project into a component. The build script uses this file too, for the demo's modules.
 
-use std::io::{Error, ErrorKind, Result};
+use std::io::{Error, Result};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
+
+use super::tools;
 
 const TARGET: &str = "wasm32-wasip2";
 
@@ -14,14 +16,9 @@ const PROFILE: [&str; 5] =
 /// Every call in the sandbox checks the stack and the clock, so inlining pays more than it does natively.
 const RUSTFLAGS: &str = "['-Cllvm-args=-inline-threshold=1000']";
 
-/// Builds the Rust project in `folder` and returns the path of its component.
-///
-/// It runs `cargo`, and so the project's build scripts, outside any sandbox. The Wasm target is added
-/// through `rustup` if it is missing. The compiler's messages go to standard error.
-pub fn build_project(folder: &Path) -> Result<PathBuf> {
-    let manifest = folder.join("Cargo.toml").canonicalize().map_err(|_| {
-        Error::new(ErrorKind::InvalidInput, "it has no Cargo.toml, so it is not a Rust project")
-    })?;
+/// Returns the path of the component. The Wasm target is added through `rustup` if it is missing.
+pub fn build(folder: &Path) -> Result<PathBuf> {
+    let manifest = folder.join("Cargo.toml").canonicalize()?;
     add_target(folder)?;
     let mut cargo = Command::new("cargo");
     cargo.args(["build", "--lib", "--target", TARGET, "--profile", "foldhost"]);
@@ -60,13 +57,5 @@ fn run(command: &mut Command, folder: &Path) -> Result<String> {
     for variable in ["CARGO_ENCODED_RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER"] {
         command.env_remove(variable);
     }
-    let program = command.get_program().display().to_string();
-    let output = command.current_dir(folder).stdin(Stdio::null()).stderr(Stdio::inherit()).output();
-    let output = output.map_err(|error| {
-        Error::other(format!("cannot run {program} ({error}); install Rust from https://rustup.rs"))
-    })?;
-    if !output.status.success() {
-        return Err(Error::other(format!("{program} failed; its messages are above")));
-    }
-    Ok(String::from_utf8_lossy(&output.stdout).into())
+    tools::run(command, folder, "install Rust as https://rustup.rs shows")
 }

@@ -1,12 +1,10 @@
-//! The component's exports, bound to the projection that `export!` names.
+//! The component's exports, bound to its [`Exports`].
 
 use std::cell::RefCell;
 
-use foldhost_wire::{self as wire, Events};
-
 use self::exports::foldhost::batch::folder;
 use self::exports::foldhost::projection::projector::{self, Event, NewEvent, Output, Step};
-use crate::Exports;
+use crate::{Events, Exports};
 
 wit_bindgen::generate!({
     path: ["../../wit/projection.wit", "../../wit/batch"],
@@ -26,8 +24,8 @@ fn call<T>(export: impl FnOnce(&mut dyn Exports) -> crate::Result<T>) -> Result<
     PROJECTION.with_borrow_mut(|it| export(it.as_mut())).map_err(|error| error.to_string())
 }
 
-fn borrowed(event: &Event) -> wire::Event<'_> {
-    wire::Event {
+fn borrowed(event: &Event) -> crate::Event<'_> {
+    crate::Event {
         position: event.position,
         revision: event.revision,
         time: event.time,
