@@ -169,6 +169,14 @@ fn a_test_shows_each_field_that_differs() {
     author.says("test p.js --expect by-hand", 0, &["lists no outputs"]);
     author.write("bad", "\n{\"a\": {}}");
     author.says("test p.js --expect bad", 1, &["bad:", "line 2", "--update"]);
+    for bad in [r#"{"key":"a","data":1}"#, r#"[{"key":"a","state":1}]"#] {
+        author.write("bad", bad);
+        author.says("test p.js --expect bad", 1, &["each value must be"]);
+    }
+    author.write("other.ndjson", r#"{"stream":"b","type":"T","data":1}"#);
+    author.says("test p.js --events other.ndjson --update", 0, &["other.expected.ndjson"]);
+    author.write("projection.js", "export default {\n fold( }");
+    author.says("build", 1, &["SyntaxError", "projection.js:2:"]);
     author.says("test p.js --expect absent", 1, &["absent:"]);
     author.says("test p.js --events absent", 1, &["absent:", "--events"]);
     assert!(author.store.events().is_empty());

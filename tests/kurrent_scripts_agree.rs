@@ -33,6 +33,25 @@ fn each_script_gives_the_recorded_answers() {
 }
 
 #[test]
+fn what_would_give_another_answer_is_a_fault() {
+    let store = Fixture::new();
+    store.add("a-1", serde_json::json!({}));
+    for (rest, words) in [
+        ("when({ T(s, e) { s.last = new Date(e.created) } })", "`last` is a Date"),
+        ("when({ T(s, e) { linkTo('l', e, { why: 1 }) } })", "linkTo with metadata"),
+        ("when({ T(s, e) { linkTo('l', { ...e, sequenceNumber: 5 }) } })", "another event"),
+        ("when({ T() { emit('b', 'T', {}) } })", "its own output"),
+        ("when({ $created() {}, T: () => null })", "beside $created"),
+        ("partitionBy(() => emit('b', 'U', {})).when({ T() {} })", "outside a handler"),
+    ] {
+        let text = format!("import type {{ A }} from './types';\nfromAll().{rest}");
+        let error = store.deploy_file("p", "p.ts", text.as_bytes(), &Default::default());
+        assert_says(error.unwrap_err(), &["position 1", words]);
+        store.remove("p").unwrap();
+    }
+}
+
+#[test]
 fn what_cannot_keep_the_one_rule_is_refused_by_name() {
     let (store, scripts) = (Fixture::new(), scripts("tests/kurrent/refused"));
     assert!(!scripts.is_empty());

@@ -64,6 +64,7 @@ fn a_state_is_the_same_however_often_it_is_saved() {
         ),
         ("s[3 - e.revision] = 1; s.z = 1; delete s[3]", r#"{"1":1,"2":1,"z":1}"#),
         ("s.half = (s.half ?? '') + '\\ud83d'", r#"{"half":"\ud83d\ud83d\ud83d"}"#),
+        ("s.n = s[Symbol.for('c')] = (s[Symbol.for('c')] ?? 0) + 1", r#"{"n":1}"#),
         ("return (typeof s === 'number' ? s : 0) + 1", "3"),
     ];
     let (at_once, singly) = (Fixture::new(), Fixture::new());
@@ -90,6 +91,8 @@ fn a_state_is_the_same_however_often_it_is_saved() {
     assert_eq!(at_once.state_of(constant), r#"{"list":["a","a","a"]}"#);
     let big = "init: () => ({ in: { sum: 0n } }), fold(s) { s.in.sum += 2n ** 52n }";
     assert_eq!(at_once.state_of(big), r#"{"in":{"sum":13510798882111488}}"#);
+    let by_key = "init: (key) => ({ sum: BigInt(key[0].length) }), fold(s) { s.sum += 1n }";
+    assert_eq!(at_once.state_of(by_key), r#"{"sum":4}"#);
     let both = "key: () => ['a', 'b'], fold(s, e) { s.n = e.data.n = (e.data.n ?? 0) + 1 }";
     assert!(at_once.only(both).unwrap().values().all(|state| state == r#"{"n":1}"#));
 }
@@ -207,6 +210,7 @@ fn errors_give_the_authors_file_and_line() {
         ("a.js", "module.exports = { fold() {} }", &["CommonJS"]),
         ("a.js", "export const fold = () => {}", &["export default"]),
         ("a.js", "", &["export default"]),
+        ("a.js", "var x = 010;\nfromAll().when({ A() {} B() {} })", &["a.js:2:"]),
         ("a.js", "export default { form: {}, fold() {} }", &["no field `form`"]),
         (
             "a.js",
@@ -225,6 +229,8 @@ fn errors_give_the_authors_file_and_line() {
     for (fields, words) in [
         ("key: (e) => e.data.absent, fold() {}", "return null for no key"),
         ("key: () => [{}], fold() {}", "a key must be text"),
+        ("fold(s) { Promise.resolve().then(() => s.n = 1) }", "cannot await"),
+        ("fold(s, e) { [1].forEach(async () => e.absent.field) }", "'field'"),
         ("fold() { throw { code: 7 } }", r#"{"code":7}"#),
         ("fold(s, e) { arguments[2].link('l') }", "`outputs`"),
     ] {

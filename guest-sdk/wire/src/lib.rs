@@ -3,10 +3,12 @@
 
 #![warn(missing_docs)]
 
+mod bytes;
 #[cfg(target_family = "wasm")]
 mod component;
 mod exports;
 
+pub use bytes::quote_or_escape;
 pub use exports::{Exports, Output, Result};
 
 const NUMBERS: usize = 4;

@@ -71,7 +71,7 @@ pub struct Test {
     /// Events as `import` reads them [default: events.ndjson, in or beside SOURCE]
     #[arg(long, value_name = "FILE")]
     events: Option<PathBuf>,
-    /// Results as `query --json` prints them [default: expected.ndjson, beside the events]
+    /// Results as `query --json` prints them [default: expected.ndjson, or NAME.expected.ndjson for other events]
     #[arg(long, value_name = "FILE")]
     expect: Option<PathBuf>,
     /// Write what comes out to that file

@@ -47,6 +47,11 @@ pub(crate) fn component<'a>(file_name: &str, bytes: &'a [u8]) -> Result<Cow<'a, 
     Ok(Script { name: file_name.into(), text: text.into() }.added_to(ENGINE).into())
 }
 
+/// Finds a script's syntax errors without running it.
+pub(crate) fn check_syntax(file_name: &str, bytes: &[u8]) -> Result<()> {
+    typescript::strip(file_name, &decoded(bytes)?).map(drop)
+}
+
 fn decoded(bytes: &[u8]) -> Result<Cow<'_, str>> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) if !text.contains('\0') => Ok(text),

@@ -10,6 +10,7 @@ use oxc::semantic::SemanticBuilder;
 use oxc::span::SourceType;
 use oxc::transformer::{TransformOptions, Transformer};
 
+use super::Kind;
 use crate::model::{Error, Result};
 
 /// Every stage recurses, as deeply as the script nests.
@@ -32,7 +33,9 @@ fn strip_here(file_name: &str, text: &str) -> Result<String> {
         None => Ok(()),
     };
     let (allocator, path) = (Allocator::default(), Path::new(file_name));
-    let mut parsed = Parser::new(&allocator, text, SourceType::ts()).parse();
+    let is_typed = Kind::of(file_name, &[]) == Some(Kind::TypeScript);
+    let language = if is_typed { SourceType::ts() } else { SourceType::unambiguous() };
+    let mut parsed = Parser::new(&allocator, text, language).parse();
     refuse(&parsed.diagnostics)?;
     let analysed = SemanticBuilder::new().with_enum_eval(true).build(&parsed.program);
     refuse(&analysed.diagnostics)?;
@@ -42,7 +45,9 @@ fn strip_here(file_name: &str, text: &str) -> Result<String> {
     let options = CodegenOptions { source_map_path: Some(path.into()), ..Default::default() };
     let written = Codegen::new().with_options(options).build(&parsed.program);
     let map = written.map.map(|map| map.to_data_url()).unwrap_or_default();
-    Ok(format!("{}//# sourceMappingURL={map}\n", written.code))
+    // This takes the place of imports of types, and would make a module of a KurrentDB script.
+    let code = written.code.trim_end_matches("export {};\n");
+    Ok(format!("{code}//# sourceMappingURL={map}\n"))
 }
 
 /// In the form that the engine gives its own errors.

@@ -59,7 +59,9 @@ fn digest(version: &str, folders: [&Path; 2]) -> Result<blake3::Hash> {
     let mut hasher = blake3::Hasher::new();
     hasher.update(version.as_bytes());
     for folder in folders {
-        for file in files(folder).filter(|it| !(it.ends_with(EVENTS) || it.ends_with(EXPECTED))) {
+        let is_fixture =
+            |file: &Path| [EVENTS, EXPECTED].iter().any(|it| file.to_string_lossy().ends_with(it));
+        for file in files(folder).filter(|file| !is_fixture(file)) {
             hasher.update(inside(folder, &file).as_os_str().as_encoded_bytes());
             hasher.update(
                 blake3::Hasher::new().update_reader(fs::File::open(file)?)?.finalize().as_bytes(),

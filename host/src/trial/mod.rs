@@ -60,14 +60,17 @@ pub struct Tested {
 
 impl Test {
     /// `source` is as for [`Store::deploy_path`]. By default, the events are in `events.ndjson`, in or beside
-    /// it, and the expected results in `expected.ndjson`, beside the events.
+    /// it, and the expected results beside them: in `expected.ndjson`, or for other events in `NAME.expected.ndjson`.
     pub fn new(source: PathBuf, events: Option<PathBuf>, expected: Option<PathBuf>) -> Self {
         let events = events.unwrap_or_else(|| match source.is_dir() {
             true => source.join(project::EVENTS),
             false => source.with_file_name(project::EVENTS),
         });
         let needs_expected = expected.is_some();
-        let expected = expected.unwrap_or_else(|| events.with_file_name(project::EXPECTED));
+        let expected = expected.unwrap_or_else(|| match events.ends_with(project::EVENTS) {
+            true => events.with_file_name(project::EXPECTED),
+            false => events.with_extension(project::EXPECTED),
+        });
         Self { source, events, expected, needs_expected, programs: Programs::new(4) }
     }
 

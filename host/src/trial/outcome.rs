@@ -91,23 +91,31 @@ impl Outcome {
 
     fn parse(text: &str) -> Result<Self> {
         const FORM: &str = r#"each value must be {"key","state"}, {"emit","type","data"} or {"link","to"}, as --update writes them"#;
+        if text.trim_start().starts_with('[') {
+            return Err(Error::Input(format!(
+                "write the values one after another, and not in an array; {FORM}"
+            )));
+        }
         let mut outcome = Self::default();
         let mut lines = serde_json::Deserializer::from_str(text).into_iter::<Line>();
         while let Some(line) = lines.next() {
-            let problem = match line.map_err(|error| Error::Input(format!("{error}; {FORM}")))? {
-                Line { key: Some(key), state, emit: None, link: None, .. } => {
+            let line = line.map_err(|error| Error::Input(format!("{error}; {FORM}")))?;
+            let is_result = line.key.is_some() || line.state.is_some();
+            let is_emit = line.emit.is_some()
+                || line.kind.is_some()
+                || line.data.is_some()
+                || line.metadata.is_some();
+            let is_link = line.link.is_some() || line.to.is_some();
+            let problem = match (line, [is_result, is_emit, is_link]) {
+                (Line { key: Some(key), state, .. }, [_, false, false]) => {
                     let twice = outcome.results.insert(key.clone(), or_null(state));
                     twice.map(|_| format!("the key {key:?} comes twice"))
                 }
-                Line {
-                    key: None, emit: emit @ Some(_), kind, data, metadata, link: None, ..
-                } => {
-                    let data = Some(or_null(data));
-                    let line = Line { emit, kind, data, metadata, ..Line::default() };
-                    outcome.emits.push(line.to_json());
+                (line @ Line { emit: Some(_), .. }, [false, _, false]) => {
+                    outcome.emits.push(Line { data: Some(or_null(line.data)), ..line }.to_json());
                     None
                 }
-                Line { key: None, emit: None, link: Some(stream), to: Some(to), .. } => {
+                (Line { link: Some(stream), to: Some(to), .. }, [false, false, _]) => {
                     outcome.links.entry(stream).or_default().push(to);
                     None
                 }

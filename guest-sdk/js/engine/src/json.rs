@@ -4,58 +4,59 @@
 //! and taken out its white space, so this reader does neither.
 
 use std::ffi::c_char;
-use std::mem::take;
 
-use foldhost_wire::{Event, present};
+use foldhost_wire::{Event, present, quote_or_escape};
 use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimePrinter;
-use rquickjs::{Ctx, Error, Function, Object, Result, Value, qjs};
+use rquickjs::object::Property;
+use rquickjs::{Ctx, Error, Function, IntoJs, Null, Object, Result, Value, qjs};
 
-use crate::layout::{self, Mould, checked, given, owned};
+use crate::layout::{Mould, checked, given, owned};
 
-/// How many names, and how many lists of names, are remembered. Each has one place, found by its hash.
+/// How many lists of names are remembered. Each has one place, found by its hash.
 const PLACES: usize = 256;
 /// An object with more members is probably a map, whose names will not come again.
 const LARGEST_MOULD: usize = 32;
 pub const MOST_SAFE_INTEGER: u64 = (1 << 53) - 1;
-const EVENT_FIELDS: [&str; 9] =
-    ["position", "stream", "revision", "type", "time", "data", "id", "metadata", "link"];
+const EVENT_FIELDS: [&str; 6] = ["position", "stream", "revision", "type", "time", "data"];
 
 pub struct Reader {
     ctx: Ctx<'static>,
     /// `BigInt`, unless all numbers are doubles.
     bigint: Option<Function<'static>>,
-    event_fields: [qjs::JSAtom; 9],
-    known_names: Vec<(Box<str>, qjs::JSAtom)>,
-    moulds: Vec<(Vec<qjs::JSAtom>, Option<Mould>)>,
+    event: Mould,
+    /// Each with its names, as they are in JSON.
+    moulds: Vec<Option<(Vec<u8>, Mould)>>,
     /// Keeps the shape of `{}` alive for [`Mould::fill`].
     _empty: Object<'static>,
-    /// The members and items of the containers that are open, all owned.
-    names: Vec<qjs::JSAtom>,
+    /// Of the containers that are open: the members' names with their quotes, and the values, all owned.
+    names: Vec<u8>,
     values: Vec<qjs::JSValue>,
     time: String,
 }
 
-fn place(numbers: impl Iterator<Item = u32>) -> usize {
-    let hash = numbers.fold(0_u32, |hash, it| (hash ^ it).wrapping_mul(0x9e37_79b1));
-    (hash >> 24) as usize % PLACES
+fn place(names: &[u8]) -> usize {
+    let (words, rest) = names.as_chunks();
+    let words = words.iter().chain(names.last_chunk()).map(|word| u64::from_le_bytes(*word));
+    let first = rest.get(1).map_or(0, |&byte| u64::from(byte));
+    let hash = words.fold(first, |hash, word| (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    (hash ^ hash >> 56) as usize % PLACES
 }
 
 impl Reader {
     pub fn new(ctx: &Ctx<'static>, has_bigints: bool) -> Result<Self> {
-        let mut reader = Self {
+        let event = Object::new(ctx.clone())?;
+        EVENT_FIELDS.iter().try_for_each(|&name| event.set(name, Null))?;
+        Ok(Self {
             ctx: ctx.clone(),
             bigint: has_bigints.then(|| ctx.globals().get("BigInt")).transpose()?,
-            event_fields: [0; 9],
-            known_names: (0..PLACES).map(|_| Default::default()).collect(),
-            moulds: (0..PLACES).map(|_| Default::default()).collect(),
+            event: Mould::new(event, EVENT_FIELDS.len()).expect("its shape can be shared"),
+            moulds: (0..PLACES).map(|_| None).collect(),
             _empty: Object::new(ctx.clone())?,
             names: Vec::new(),
             values: Vec::new(),
             time: String::new(),
-        };
-        reader.event_fields = EVENT_FIELDS.map(|name| reader.name(name));
-        Ok(reader)
+        })
     }
 
     fn raw(&self) -> *mut qjs::JSContext {
@@ -75,12 +76,10 @@ impl Reader {
             false => this.value(&mut text),
         };
         let number = |number: u64| qjs::JS_NewFloat64(number as f64);
-        let [position, stream, revision, kind, time, data, id, metadata, link] = self.event_fields;
         self.time.clear();
         let moment = Timestamp::from_microsecond(event.time).map_err(|_| Error::Unknown)?;
         _ = DateTimePrinter::new().print_timestamp(&moment, &mut self.time);
-
-        let always = [
+        let values: [_; EVENT_FIELDS.len()] = [
             number(event.position),
             self.string(event.stream)?,
             number(event.revision),
@@ -88,46 +87,41 @@ impl Reader {
             self.string(&self.time)?,
             json(self, event.data)?,
         ];
-        let (mut names, mut values) =
-            ([position, stream, revision, kind, time, data, 0, 0, 0], [0; 9]);
-        values[..6].copy_from_slice(&always);
-        let via = |this: &mut Self, name| {
-            let values = [this.string(name)?, number(event.via_revision)];
-            this.object(&[stream, revision], &values)
-        };
-        let sometimes = [
-            (id, present(event.id).map(|id| self.string(id))),
-            (metadata, present(event.metadata).map(|text| json(self, text))),
-            (link, present(event.via_stream).map(|name| via(self, name))),
-        ];
-        let mut count = always.len();
-        for (name, value) in sometimes {
-            if let Some(value) = value {
-                (names[count], values[count]) = (name, value?);
-                count += 1;
-            }
+        // SAFETY: the values are new, and so is the object.
+        let made = unsafe { owned(&self.ctx, self.event.fill(&values)?)? };
+        let fields = made.as_object().ok_or(Error::Unknown)?;
+        if let Some(id) = present(event.id) {
+            fields.set("id", id)?;
         }
-        let event = self.object(&names[..count], &values[..count])?;
-        // SAFETY: it is new.
-        unsafe { owned(&self.ctx, event) }
+        if let Some(text) = present(event.metadata) {
+            let metadata = json(self, text)?;
+            // SAFETY: it is new.
+            fields.set("metadata", unsafe { owned(&self.ctx, metadata)? })?;
+        }
+        if let Some(stream) = present(event.via_stream) {
+            let link = Object::new(self.ctx.clone())?;
+            link.set("stream", stream)?;
+            link.set("revision", event.via_revision as f64)?;
+            fields.set("link", link)?;
+        }
+        Ok(made)
     }
 
-    /// Takes the values over.
-    fn object(&mut self, names: &[qjs::JSAtom], values: &[qjs::JSValue]) -> Result<qjs::JSValue> {
-        if (1..=LARGEST_MOULD).contains(&names.len()) {
-            // A mould holds its atoms, so their numbers cannot come to mean other names.
-            let (known, mould) = &mut self.moulds[place(names.iter().copied())];
-            if mould.is_none() || !known.iter().eq(names) {
-                *mould = Mould::new(&self.ctx, names)?;
-                names.clone_into(known);
+    /// Makes an object of the names and values from these on, and takes those values over.
+    fn object(&mut self, first_name: usize, first_value: usize) -> Result<qjs::JSValue> {
+        let (names, values) = (&self.names[first_name..], &self.values[first_value..]);
+        if (1..=LARGEST_MOULD).contains(&values.len()) {
+            let known = &mut self.moulds[place(names)];
+            if known.as_ref().is_none_or(|(known, _)| known != names) {
+                let model = defined(&self.ctx, names, &vec![qjs::JS_NULL; values.len()])?;
+                *known = Mould::new(model, values.len()).map(|mould| (names.into(), mould));
             }
-            if let Some(mould) = mould {
+            if let Some((_, mould)) = known {
                 // SAFETY: it has these very names.
                 return unsafe { mould.fill(values) };
             }
         }
-        // SAFETY: as this function's comment says.
-        unsafe { layout::define(&self.ctx, names, values) }
+        defined(&self.ctx, names, values).map(|object| given(object.into_value()))
     }
 
     #[inline]
@@ -135,23 +129,6 @@ impl Reader {
         let start = text.as_ptr().cast::<c_char>();
         // SAFETY: it reads just these bytes.
         checked(unsafe { qjs::JS_NewStringLen(self.raw(), start, text.len() as _) })
-    }
-
-    /// An owned atom.
-    fn name(&mut self, text: &str) -> qjs::JSAtom {
-        let ctx = self.raw();
-        let (known, atom) = &mut self.known_names[place(text.bytes().map(u32::from))];
-        // SAFETY: each place owns its atom, or has the null one.
-        unsafe {
-            if *atom == 0 || !known.bytes().eq(text.bytes()) {
-                qjs::JS_FreeAtom(ctx, *atom);
-                // From a string, since `JS_NewAtomLen` looks bytes up as if they were Latin-1.
-                let string = qjs::JS_NewStringLen(ctx, text.as_ptr().cast(), text.len() as _);
-                (*known, *atom) = (text.into(), qjs::JS_ValueToAtom(ctx, string));
-                qjs::JS_FreeValue(ctx, string);
-            }
-            qjs::JS_DupAtom(ctx, *atom)
-        }
     }
 
     /// Reads one value off the front of `json`. The caller owns it.
@@ -177,25 +154,24 @@ impl Reader {
     fn members(&mut self, json: &mut &str) -> Result<qjs::JSValue> {
         let (first_name, first_value) = (self.names.len(), self.values.len());
         while has_next(json) {
-            let name = match quoted(json) {
-                Ok(text) => self.name(text),
-                Err(literal) => {
-                    let string = self.ctx.json_parse(literal)?;
-                    // SAFETY: the string is live.
-                    unsafe { qjs::JS_ValueToAtom(self.raw(), string.as_raw()) }
+            let before = *json;
+            _ = quoted(json);
+            let name = &before.as_bytes()[..before.len() - json.len()];
+            // A copy of a fixed size needs no call out of the sandbox.
+            match before.as_bytes().first_chunk::<16>().filter(|_| name.len() <= 16) {
+                Some(more) => {
+                    self.names.extend_from_slice(more);
+                    self.names.truncate(self.names.len() - more.len() + name.len());
                 }
-            };
+                None => self.names.extend_from_slice(name),
+            }
             *json = &json[1..];
             let value = self.value(json)?;
-            self.names.push(name);
             self.values.push(value);
         }
-        let (mut names, mut values) = (take(&mut self.names), take(&mut self.values));
-        let object = self.object(&names[first_name..], &values[first_value..]);
-        // SAFETY: the list owned them.
-        names.drain(first_name..).for_each(|name| unsafe { qjs::JS_FreeAtom(self.raw(), name) });
-        values.truncate(first_value);
-        (self.names, self.values) = (names, values);
+        let object = self.object(first_name, first_value);
+        self.names.truncate(first_name);
+        self.values.truncate(first_value);
         object
     }
 
@@ -229,6 +205,22 @@ impl Reader {
     }
 }
 
+/// Takes the values over. Unlike assignments, this takes `__proto__` for a name like any other.
+fn defined(ctx: &Ctx<'static>, names: &[u8], values: &[qjs::JSValue]) -> Result<Object<'static>> {
+    let (object, mut names) = (Object::new(ctx.clone())?, str::from_utf8(names)?);
+    for &value in values {
+        // By way of a string, since an atom made of bytes is looked up as if they were Latin-1.
+        let name = match quoted(&mut names) {
+            Ok(text) => text.into_js(ctx)?,
+            Err(literal) => ctx.json_parse(literal)?,
+        };
+        // SAFETY: the caller has given it away.
+        let value = unsafe { owned(ctx, value)? };
+        object.prop(name, Property::from(value).writable().enumerable().configurable())?;
+    }
+    Ok(object)
+}
+
 /// Steps over the bracket or comma at the front, and over the closing bracket of an empty container.
 #[inline]
 fn has_next(json: &mut &str) -> bool {
@@ -244,10 +236,11 @@ fn has_next(json: &mut &str) -> bool {
 /// Takes the string at the front: its text, or the whole literal if it has escapes.
 #[inline]
 fn quoted<'a>(json: &mut &'a str) -> std::result::Result<&'a str, &'a str> {
-    let (bytes, mut end, mut has_escapes) = (json.as_bytes(), 1, false);
+    let (bytes, mut has_escapes) = (json.as_bytes(), false);
+    let mut end = 1 + quote_or_escape(&bytes[1..]);
     while bytes[end] != b'"' {
-        has_escapes |= bytes[end] == b'\\';
-        end += 1 + usize::from(bytes[end] == b'\\');
+        has_escapes = true;
+        end += 2 + quote_or_escape(&bytes[end + 2..]);
     }
     let literal;
     (literal, *json) = json.split_at(end + 1);

@@ -155,6 +155,9 @@
     }
     if (value === null) return null;
     if (parents.includes(value)) throw new Error(`\`${name}\` holds itself, which JSON cannot`);
+    // KurrentDB saves these as `{}`, and goes on with the real ones for as long as it stays in one partition.
+    const lost = [Date, Map, Set].find((kind) => value instanceof kind);
+    if (lost) throw new Error(`\`${name}\` is a ${lost.name}, which JSON cannot hold`);
     if (value instanceof ScriptEvent) {
       for (const lazy of ["body", "metadata", "linkMetadata"]) Reflect.get(value, lazy);
     }
@@ -381,8 +384,8 @@
   /** @param {unknown[]} values */
   function log(...values) {
     /** @param {unknown} value */
-    const show = (value) => (typeof value === "object" ? stringify(value) : String(value));
-    console.log(values.map(show).join(" "));
+    const show = (value) => (value instanceof ScriptEvent ? stringify(value) : value);
+    console.log(...values.map(show));
   }
 
   // Folding.

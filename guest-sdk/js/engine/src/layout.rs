@@ -169,15 +169,11 @@ pub fn check(ctx: &Ctx<'static>) -> Result<Prototypes> {
 pub struct Mould(Value<'static>);
 
 impl Mould {
-    /// None if a name comes twice.
-    pub fn new(ctx: &Ctx<'static>, names: &[qjs::JSAtom]) -> Result<Option<Self>> {
-        // SAFETY: nulls need no owner, and the object is live.
-        unsafe {
-            let model = owned(ctx, define(ctx, names, &vec![qjs::JS_NULL; names.len()])?)?;
-            let shape = (*object(model.as_raw())).shape;
-            let fits = (*shape).hashed & 1 == 1 && (*shape).count as usize == names.len();
-            Ok(fits.then_some(Self(model)))
-        }
+    /// Takes a new object that was given `count` properties. None if a name came twice.
+    pub fn new(model: rquickjs::Object<'static>, count: usize) -> Option<Self> {
+        // SAFETY: the object is live.
+        let shape = unsafe { &*(*object(model.as_raw())).shape };
+        (shape.hashed & 1 == 1 && shape.count as usize == count).then(|| Self(model.into_value()))
     }
 
     /// # Safety
@@ -200,24 +196,4 @@ impl Mould {
             Ok(new)
         }
     }
-}
-
-/// Makes an object through the API. Unlike assignments, this takes `__proto__` for a name like any other.
-///
-/// # Safety
-///
-/// The caller gives the values away.
-pub unsafe fn define(
-    ctx: &Ctx<'static>,
-    names: &[qjs::JSAtom],
-    values: &[qjs::JSValue],
-) -> Result<qjs::JSValue> {
-    let (ctx, flags) = (ctx.as_raw().as_ptr(), qjs::JS_PROP_C_W_E as i32);
-    let new = checked(unsafe { qjs::JS_NewObject(ctx) })?;
-    for (&name, &value) in names.iter().zip(values) {
-        if unsafe { qjs::JS_DefinePropertyValue(ctx, new, name, value, flags) } < 0 {
-            return Err(Error::Exception);
-        }
-    }
-    Ok(new)
 }

@@ -120,6 +120,33 @@
     return state;
   }
 
+  /** @type {(value: any, depth?: number) => boolean} */
+  function hasBigInt(value, depth = 0) {
+    if (typeof value !== "object" || value === null) return typeof value === "bigint";
+    return depth < 20 && Object.values(value).some((part) => hasBigInt(part, depth + 1));
+  }
+
+  /**
+   * Has the fields that `init` starts as BigInts be that for every event. Other folds pay nothing for it.
+   * @param {any} projection
+   */
+  function foldKeepingBigInts(projection) {
+    let firstState = () => projection.init(natives.key());
+    try {
+      const first = projection.init?.("");
+      if (!hasBigInt(first)) return projection.fold;
+      firstState = () => first;
+    } catch {
+      // It needs a real key.
+    }
+    /** @type {(state: unknown, event: unknown, out: unknown) => unknown} */
+    return (state, event, out) => {
+      const revived = withBigInts(state, firstState());
+      const next = projection.fold(revived, event, out);
+      return next === undefined ? revived : next;
+    };
+  }
+
   /** @param {any} projection */
   function check(projection) {
     if (typeof projection?.fold !== "function") {
@@ -151,18 +178,13 @@
   // What these show depends on what else the instance has folded.
   for (const name of ["WeakRef", "FinalizationRegistry"]) Reflect.deleteProperty(globalThis, name);
 
-  /** @type {(projection: any, isKurrent: boolean, hasBigInts: boolean) => object} */
-  return function define(projection, isKurrent, hasBigInts) {
+  /** @type {(projection: any, isKurrent: boolean) => object} */
+  return function define(projection, isKurrent) {
     if (!isKurrent) check(projection);
-    const { from, key, order, shows, index, search, init = () => ({}), fold } = projection;
+    const { from, key, order, shows, index, search, init = () => ({}) } = projection;
     const { outputs = hasOutputs(projection), stringify: toJson = exactJson } = projection;
     const keying = typeof key === "function" ? "computed" : key;
     const definition = { from, key: keying, order, outputs, shows, index, search };
-    /** @type {(state: unknown, event: unknown, out: unknown) => unknown} */
-    const foldWithBigInts = (state, event, out) => {
-      const revived = withBigInts(state, init.call(projection, natives.key()));
-      return fold.call(projection, revived, event, out);
-    };
     /** @type {(value: unknown, name: string) => string} */
     const json = (value, name) => (isKurrent ? toJson(value) : toJson(value, name));
     return {
@@ -170,7 +192,7 @@
       this: projection,
       key,
       init,
-      fold: hasBigInts ? foldWithBigInts : fold,
+      fold: foldKeepingBigInts(projection),
       toKeys,
       stringify: (/** @type {unknown} */ state) => json(state, "state"),
       out: Object.freeze({

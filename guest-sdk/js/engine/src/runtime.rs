@@ -41,7 +41,10 @@ impl Runtime {
             (&self.script, arguments.map(Value::as_raw));
         let (raw, function, this) = (ctx.as_raw().as_ptr(), function.as_raw(), this.as_raw());
         // SAFETY: all of them are live, and only lent.
-        unsafe { owned(ctx, qjs::JS_Call(raw, function, this, N as _, arguments.as_mut_ptr())) }
+        let returned = unsafe {
+            owned(ctx, qjs::JS_Call(raw, function, this, N as _, arguments.as_mut_ptr()))?
+        };
+        self.script.check_nothing_is_put_off().map(|()| returned)
     }
 
     /// Each call gets an event of its own, so that keys share nothing.

@@ -73,6 +73,14 @@ impl Settler<'_> {
         Ok(())
     }
 
+    fn is_symbol(&self, name: qjs::JSAtom) -> bool {
+        let ctx = &self.script.ctx;
+        // SAFETY: the atom is a live object's, and the value is new.
+        name != 0
+            && unsafe { layout::owned(ctx, qjs::JS_AtomToValue(ctx.as_raw().as_ptr(), name)) }
+                .is_ok_and(|it| it.is_symbol())
+    }
+
     /// Settles its contents, or returns false if it has to be copied as a whole.
     unsafe fn container(&mut self, object: qjs::JSValue, depth: usize) -> Result<bool> {
         let mut undefined = Vec::new();
@@ -83,7 +91,9 @@ impl Settler<'_> {
             }
             Contents::Members(properties, values) => {
                 for (property, value) in properties.iter().zip(values) {
-                    if !property.is_ordinary() {
+                    if !property.is_ordinary()
+                        || (self.script.has_symbols && self.is_symbol(property.atom))
+                    {
                         return Ok(false);
                     } else if *value != qjs::JS_UNDEFINED {
                         unsafe { self.part(value, depth + 1)? };
