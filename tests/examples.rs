@@ -86,7 +86,7 @@ fn billing_is_the_same_in_every_language() {
     for name in names {
         let fault = store.fault(name);
         assert_eq!(fault.position.0, 20_001, "{name}");
-        assert_says(fault.message, &[if name == "billing" { "expected i64" } else { "cents" }]);
+        assert_says(fault.message, &["cents"]);
     }
 }
 

@@ -4,6 +4,8 @@ use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{DeserializeSeed, Deserializer, EnumAccess, VariantAccess, Visitor};
 use serde_json::{Error, Result};
 
+use crate::json::Reader;
+
 /// The event's data, except that an enum takes its variant from the event's type.
 pub(crate) struct Data<'de> {
     pub kind: &'de str,
@@ -12,8 +14,8 @@ pub(crate) struct Data<'de> {
 
 impl<'de> Data<'de> {
     #[inline]
-    fn parser(&self) -> serde_json::Deserializer<serde_json::de::StrRead<'de>> {
-        serde_json::Deserializer::from_str(self.json)
+    fn parser(&self) -> Reader<'de> {
+        Reader::new(self.json)
     }
 }
 

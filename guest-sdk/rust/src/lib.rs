@@ -48,6 +48,7 @@ mod allocator;
 mod data;
 mod definition;
 mod event;
+mod json;
 mod projection;
 mod runtime;
 mod state;

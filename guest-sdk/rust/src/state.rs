@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::ser::{self, Error as _, Serialize, Serializer};
 
 use crate::Result;
+use crate::json::Reader;
 
 pub(crate) fn save(state: &impl Serialize, out: &mut Vec<u8>) -> Result {
     serde_json::to_writer(out, &Exact(state))
@@ -18,10 +19,7 @@ pub(crate) fn to_text(value: &impl Serialize) -> serde_json::Result<String> {
 }
 
 pub(crate) fn load<S: DeserializeOwned>(json: &str) -> Result<S> {
-    let mut parser = serde_json::Deserializer::from_str(json);
-    // Whatever was saved must load, or results would depend on when the host commits.
-    parser.disable_recursion_limit();
-    S::deserialize(&mut parser)
+    S::deserialize(&mut Reader::new(json))
         .map_err(|error| format!("cannot load the state from its own JSON: {error}").into())
 }
 

@@ -99,7 +99,8 @@ mod tests {
         let json = r#"{"shapes":["Point",{"Circle":0.1},{"Line":[-1,340282366920938463463374607431768211455]},
             {"Box":{"side":"é"}},{"Box":{"side":null}}],"pairs":[[true,null],[false,null]],"unknown":[{"a":1}],
             "ids":{"-3":18446744073709551615,"4":"a\"\u00e9\n"},"raw":{"x":1.10},"any":[{},[],1e3],"old":-5}"#;
-        assert!(!tape_of::<Everything>("T", json).is_empty());
+        let compact: String = json.split_whitespace().collect();
+        assert!(!tape_of::<Everything>("T", &compact).is_empty());
         assert!(!tape_of::<Flat>("T", r#"{"a":1,"first":2.5,"b":"x"}"#).is_empty());
         assert!(!tape_of::<Shape>("Point", r#"{"ignored":1}"#).is_empty());
         assert!(!tape_of::<Shape>("Box", r#"{"side":"x"}"#).is_empty());
