@@ -302,7 +302,7 @@ fn results_at_a_position_are_those_that_were_stored_then() {
 
 #[test]
 fn verify_finds_damaged_results_and_an_impure_fold() {
-    let store = Fixture::new();
+    let mut store = Fixture::new();
     store.deploy("p", &Guest::Batch.defined(json!({}))).unwrap();
     store.add_all((0..50).map(|key| row(key, json!({}))));
     let verified = store.verify("p").unwrap();
@@ -321,6 +321,7 @@ fn verify_finds_damaged_results_and_an_impure_fold() {
     for _ in 0..2 {
         store.add("7", json!({"do": "impure"}));
         store.states("p");
+        store.restart(2);
     }
     assert_eq!(store.verify("p").unwrap().different, 1);
     assert_eq!(store.command(&["verify", "p"]).output().unwrap().status.code(), Some(1));

@@ -239,3 +239,28 @@ fn more_tenants_than_can_be_open_all_keep_working() {
         );
     }
 }
+
+#[test]
+fn an_instance_serves_its_next_append_and_nobody_elses() {
+    let server = Served::new();
+    server.ok("POST /v1/tenants", r#"{"name":"other"}"#);
+    let wasm = Guest::Batch.defined(json!({"outputs": false}));
+    let places = [("default", "p"), ("default", "q"), ("other", "p")];
+    for (tenant, name) in places {
+        server.ok(&format!("PUT /v1/tenants/{tenant}/projections/{name}"), &wasm);
+    }
+    // The fold adds how often its instance has been called, and then 1.
+    let mut counts = Vec::new();
+    for stream in ["a", "b", "c"] {
+        for tenant in ["default", "other"] {
+            let body = r#"{"events":[{"type":"T","data":{"do":"impure"}}]}"#;
+            server.ok(&format!("POST /v1/tenants/{tenant}/streams/{stream}"), body);
+        }
+        counts.push(places.map(|(tenant, name)| {
+            let result =
+                server.get(&format!("/v1/tenants/{tenant}/projections/{name}/results/{stream}"));
+            result["state"]["count"].as_u64().unwrap()
+        }));
+    }
+    assert_eq!(counts, [[1; 3], [2; 3], [3; 3]]);
+}

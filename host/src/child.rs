@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 use std::process::Command;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,13 @@ const FILE_BYTES: u64 = 2 << 30;
 /// the process. A child reserves one for each core, and hardly uses it.
 pub(crate) const WORKER_STACK_BYTES: usize = 8 << 20;
 const NICENESS: i32 = 10;
+
+/// Asking reads several files, so it is done once.
+pub(crate) fn cores() -> usize {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
 
 /// Starts children for one tenant.
 pub(crate) struct Helper<'a> {
@@ -113,7 +121,7 @@ pub(crate) fn serve(
     let run = || {
         let failed = |error: io::Error| Error::Storage(format!("in a child process: {error}"));
         // The parent keeps the time. This ends a child whose parent has died.
-        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
+        let cores = cores() as u64;
         let seconds = (millis / 1000 + 2) * cores;
         for (resource, most) in [
             (Resource::Cpu, seconds),

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Instant;
 
 use super::outlet::Outlet;
-use crate::guest::{Failure, Program, Workers};
+use crate::guest::{Failure, Owner, Program, Spares, Workers};
 use crate::inputs::Inputs;
 use crate::model::{Definition, Error, Fault, Limits, Result};
 
@@ -22,6 +22,8 @@ pub(crate) struct Job<'a> {
     /// Whether each input is folded alone, on a fresh instance and from stored states.
     pub is_one_by_one: bool,
     pub workers: &'a Workers,
+    /// Where a short fold finds an instance, and leaves it.
+    pub spares: Option<(&'a Spares, Owner)>,
     pub deadline: Option<Instant>,
     /// Asked after each commit, with the size of the fold's temporary files. Its error ends the fold.
     pub go_on: &'a (dyn Fn(u64) -> Result<()> + Sync),

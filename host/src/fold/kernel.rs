@@ -71,6 +71,7 @@ pub(super) fn run<F: Feed>(
             }
         }
     }
+    pass.finish();
     Ok(Run { reached: done, end: End::Done, cure: Cure::default() })
 }
 

@@ -8,7 +8,7 @@ use foldhost_wire::{self as wire, Reader};
 use super::job::{Job, Timing};
 use super::outlet;
 use super::route::Piece;
-use crate::guest::{Failure, Guest, Interface, Memory, checked_state};
+use crate::guest::{Failure, Guest, Interface, Memory, Spare, checked_state};
 use crate::model::{Limit, Output};
 use crate::results::{Change, Draft, Recalled, Stamp};
 use crate::slots::Slots;
@@ -21,6 +21,8 @@ const LATE: i64 = i64::MAX;
 pub(super) struct Lane<'a> {
     job: &'a Job<'a>,
     pub guest: Box<dyn Guest>,
+    /// The guest's number for this lane's slot 0.
+    first_slot: u32,
     timing: Timing,
     /// The draft was blank when the lane started, so a key that is not here has no state.
     knows_all: bool,
@@ -44,9 +46,21 @@ impl<'a> Lane<'a> {
         memory: &Arc<Memory>,
         draft: &Draft<'_>,
     ) -> Result<Self, Failure> {
-        Ok(Self {
+        Ok(Self::on(job, job.program.start(interface, memory)?, 0, timing, draft))
+    }
+
+    /// On an instance that has filled the slots before `first_slot`.
+    pub fn on(
+        job: &'a Job<'a>,
+        guest: Box<dyn Guest>,
+        first_slot: u32,
+        timing: Timing,
+        draft: &Draft<'_>,
+    ) -> Self {
+        Self {
             job,
-            guest: job.program.start(interface, memory)?,
+            guest,
+            first_slot,
             timing,
             knows_all: draft.is_blank(),
             slots: Slots::default(),
@@ -55,7 +69,11 @@ impl<'a> Lane<'a> {
             noted: Vec::new(),
             outputs: Vec::new(),
             output_bytes: 0,
-        })
+        }
+    }
+
+    pub fn into_spare(self, memory: Arc<Memory>) -> Spare {
+        Spare { slots: self.first_slot + self.slots.len() as u32, guest: self.guest, memory }
     }
 
     /// The memory that the host holds for this lane.
@@ -80,6 +98,7 @@ impl<'a> Lane<'a> {
             let mut stamps = piece.steps().map(|(_, step)| step.stamp);
             work.retain(|&[_, slot]| stamps.next().is_some_and(|stamp| self.note(slot, stamp)));
         }
+        work.iter_mut().for_each(|[_, slot]| *slot += self.first_slot);
         let written =
             if work.is_empty() { Vec::new() } else { self.guest.apply(&piece.events, &work)? };
         if written.is_empty() {
@@ -90,8 +109,12 @@ impl<'a> Lane<'a> {
             let malformed = || Failure::guest("`apply` gave a malformed reply");
             let &[event, slot] = work.get(index as usize).ok_or_else(malformed)?;
             let cause = (piece.arrival(index), &events[event as usize]);
-            let output =
-                outlet::checked(self.job, written, cause, &self.slots.keys()[slot as usize])?;
+            let output = outlet::checked(
+                self.job,
+                written,
+                cause,
+                &self.slots.keys()[(slot - self.first_slot) as usize],
+            )?;
             self.output_bytes += output.bytes();
             self.outputs.push(output);
         }
@@ -193,7 +216,7 @@ impl<'a> Lane<'a> {
         while let Some(group) =
             wanted.split_off_mut(..at_once.min(wanted.len())).filter(|it| !it.is_empty())
         {
-            let slots: Vec<_> = group.iter().map(|(slot, _)| *slot).collect();
+            let slots: Vec<_> = group.iter().map(|(slot, _)| slot + self.first_slot).collect();
             let reply = self.guest.save(&slots)?;
             bytes += reply.len() as u64;
             if bytes > most_bytes {

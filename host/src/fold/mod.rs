@@ -24,6 +24,9 @@ use crate::log::Candidates;
 use crate::model::{Order, Result};
 use crate::results::{Build, Results};
 
+/// The usual page cache does for these, and changing it costs as much as folding one.
+const FEW_POSITIONS: u64 = 100;
+
 /// Folds the `candidates` between the build's checkpoint and `target`. A fold over results has none.
 pub(crate) fn catch_up(
     job: &Job<'_>,
@@ -33,6 +36,9 @@ pub(crate) fn catch_up(
     target: u64,
 ) -> Result<Run> {
     let mut draft = results.draft(build, job.skips)?;
+    if candidates.is_none() || target - draft.checkpoint() > FEW_POSITIONS {
+        draft.expect_many_keys()?;
+    }
     let run = match (candidates.map(|candidates| LogFeed { job, candidates }), job.definition.order)
     {
         (Some(feed), Order::Arrival) => {

@@ -23,6 +23,8 @@ use crate::results::Draft;
 const ROUND_BYTES: usize = 32 << 20;
 /// Fewer inputs than this do not repay another instance.
 const INPUTS_PER_LANE: u64 = 32;
+/// More than this are worth fresh instances, on all cores.
+const MOST_INPUTS_ON_SPARE: u64 = 256;
 /// A crash loses at most about this much work, unless commits would then take a large part of the time.
 const COMMIT_EVERY: Duration = Duration::from_secs(2);
 const LONGEST_ROUND: Duration = Duration::from_secs(2);
@@ -85,6 +87,14 @@ impl<'a, F: Feed> Pass<'a, F> {
         self.pace = Pace::SLOWEST;
     }
 
+    /// Leaves an instance for the next fold, once all has been committed.
+    pub fn finish(mut self) {
+        self.lanes.truncate(1);
+        if let Some(((spares, owner), lane)) = self.job.spares.zip(self.lanes.pop()) {
+            spares.keep(owner, lane.into_spare(self.memory));
+        }
+    }
+
     /// Folds from after `done` towards `last`, commits, and returns the mark reached.
     ///
     /// With `singly`, each call to a guest holds one event, so that a stumble names it.
@@ -116,6 +126,13 @@ impl<'a, F: Feed> Pass<'a, F> {
         }
         self.lanes.clear();
         self.wanted_lanes = wanted;
+        let spares = self.job.spares.filter(|_| last - first < MOST_INPUTS_ON_SPARE);
+        if let Some(spare) = spares.and_then(|(spares, owner)| spares.take(owner, self.job.limits))
+        {
+            self.lanes.push(Lane::on(self.job, spare.guest, spare.slots, self.timing, draft));
+            self.memory = spare.memory;
+            return Ok(());
+        }
         // Instances of a large runtime must leave most of the memory to states.
         let room = self.job.limits[Limit::MemoryBytes] / 8;
         self.job.workers.try_run(|| {

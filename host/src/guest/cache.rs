@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 use wasmtime::component::Component;
 
 use super::script::of_code;
-use super::{Program, Sandbox, Script};
+use super::{Program, Sandbox, Script, Spares};
 use crate::child::Helper;
 use crate::model::{Error, Result};
 
@@ -25,12 +25,18 @@ pub(crate) struct Programs {
     held: Mutex<LruCache<String, Arc<Program>>>,
     compilers: Mutex<usize>,
     compiled: Condvar,
+    pub spares: Spares,
 }
 
 impl Programs {
     pub fn new(most: usize) -> Arc<Self> {
         let held = Mutex::new(LruCache::new(NonZeroUsize::new(most).unwrap_or(NonZeroUsize::MIN)));
-        Arc::new(Self { held, compilers: Mutex::new(0), compiled: Condvar::new() })
+        Arc::new(Self {
+            held,
+            compilers: Mutex::new(0),
+            compiled: Condvar::new(),
+            spares: Spares::default(),
+        })
     }
 
     fn get(&self, digest: &str) -> Option<Arc<Program>> {

@@ -1,6 +1,5 @@
 //! The process's one Wasm engine, and the threads that run guests.
 
-use std::num::NonZeroUsize;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -10,7 +9,7 @@ use wasmtime::{Config, Engine};
 
 use super::instance::Host;
 use super::wasi;
-use crate::child::WORKER_STACK_BYTES;
+use crate::child::{WORKER_STACK_BYTES, cores};
 use crate::model::{Error, Result};
 
 /// How often a running guest's CPU time is looked at.
@@ -34,7 +33,7 @@ pub(super) static BACKGROUND_JOBS: AtomicUsize = AtomicUsize::new(0);
 /// A worker for each core.
 pub(super) fn pool(is_background: bool) -> Result<rayon::ThreadPool, rayon::ThreadPoolBuildError> {
     rayon::ThreadPoolBuilder::new()
-        .num_threads(std::thread::available_parallelism().map_or(1, NonZeroUsize::get))
+        .num_threads(cores())
         .stack_size(WORKER_STACK_BYTES)
         .thread_name(|index| format!("foldhost-{index}"))
         .start_handler(move |_| {

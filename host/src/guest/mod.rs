@@ -9,6 +9,7 @@ mod memory;
 mod plain;
 mod program;
 mod script;
+mod spares;
 mod wasi;
 mod workers;
 
@@ -22,6 +23,7 @@ pub(crate) use self::engine::Sandbox;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::program::{Interface, Program};
 pub(crate) use self::script::{Script, digest};
+pub(crate) use self::spares::{Owner, Spare, Spares, StoreId};
 pub(crate) use self::workers::{Meter, Workers};
 use crate::model::{Error, Limit, Limits, json};
 

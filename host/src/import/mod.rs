@@ -15,6 +15,7 @@ mod source;
 mod template;
 mod time;
 
+use std::sync::OnceLock;
 use std::sync::mpsc::{self, Receiver};
 
 use jiff::Timestamp;
@@ -102,7 +103,6 @@ pub(crate) fn run(
             return Err(source.refusal("--root is for JSON, and this is not JSON"));
         }
     };
-    let digest = source.digest(options.root.as_deref())?;
 
     let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
     let parse = || {
@@ -123,13 +123,30 @@ pub(crate) fn run(
         _ = sender.send(Ok(batch));
         _ = parsed.map_err(|error| sender.send(Err(error)));
     };
+    // The file is hashed while it is imported.
+    let digest = OnceLock::new();
+    let hash = || source.digest(options.root.as_deref()).map_err(|error| error.to_string());
     let imported = std::thread::scope(|scope| {
         let parser = scope.spawn(parse);
+        scope.spawn(|| digest.get_or_init(hash));
         log.write(clock(), Size::Bulk, |writer| {
-            if let Some(time) = writer.note_import(&digest)?.filter(|_| !options.again) {
-                return Err(Conflict::Imported { file: source.name.clone(), time }.into());
-            }
-            let imported = write(writer, batches, &text, room)?;
+            let refuse_repeat = |writer: &Writer<'_>, digest: &Result<String, String>| {
+                let digest = digest.as_ref().map_err(|error| source.refusal(error))?;
+                match writer.time_of_import(digest)?.filter(|_| !options.again) {
+                    Some(time) => {
+                        Err(Conflict::Imported { file: source.name.clone(), time }.into())
+                    }
+                    None => Ok(digest.clone()),
+                }
+            };
+            let go_on = |writer: &Writer<'_>| {
+                digest.get().map(|it| refuse_repeat(writer, it)).transpose().map(drop)
+            };
+            let written = write(writer, batches, &text, room, go_on);
+            // This error comes first, since a file that comes again can conflict with itself.
+            let digest = refuse_repeat(writer, digest.get_or_init(hash))?;
+            let imported = written?;
+            writer.note_import(&digest)?;
             // A panic closes the channel just as the end of the file does, and must not be committed.
             parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             if options.dry_run {
@@ -148,9 +165,11 @@ fn write(
     batches: Receiver<Result<Batch>>,
     text: &Text<'_>,
     room: Option<u64>,
+    go_on: impl Fn(&Writer<'_>) -> Result<()>,
 ) -> Result<Imported> {
     let (mut rows, mut gaps) = (0, 0);
     for batch in batches {
+        go_on(writer)?;
         let batch = batch?;
         let (lines, events): (Vec<_>, Vec<_>) = batch.events().unzip();
         writer

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use encoding_rs::Encoding;
@@ -48,9 +49,14 @@ impl Source {
     }
 
     /// Two arrays of one document count as two files.
-    pub(super) fn digest(&self, root: Option<&str>) -> Result<String> {
+    pub(super) fn digest(&self, root: Option<&str>) -> io::Result<String> {
         let mut hasher = blake3::Hasher::new();
-        hasher.update_reader(self.rewound()?).map_err(|error| self.refusal(error))?;
+        let (mut buffer, mut offset) = (vec![0; BUFFER_BYTES], 0);
+        // At offsets of its own, since the text is being read meanwhile.
+        while let count @ 1.. = self.file.read_at(&mut buffer, offset)? {
+            hasher.update(&buffer[..count]);
+            offset += count as u64;
+        }
         hasher.update(root.unwrap_or_default().as_bytes());
         Ok(hasher.finalize().to_hex().to_string())
     }

@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 use foldhost_wire::{self as wire, present};
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
+use wide::u8x16;
 
 use crate::database::PAGE_BYTES;
 use crate::model::{Error, Event, Json, Position, Result, Revision};
@@ -38,9 +39,12 @@ impl Block {
                 "SELECT first, count, lines FROM blocks WHERE first <= ? ORDER BY first DESC LIMIT 1",
             )?
             .query_row([position], |row| {
-                Ok(Self { first: row.get(0)?, count: row.get(1)?, lines: row.get(2)? })
+                let (first, count) = (row.get(0)?, row.get(1)?);
+                let lines = simdutf8::basic::from_utf8(row.get_ref(2)?.as_bytes()?);
+                Ok(lines.ok().map(|lines| Self { first, count, lines: lines.into() }))
             })
             .optional()?
+            .flatten()
             .filter(|block| block.holds(position))
             .ok_or_else(|| damaged_at(position))
     }
@@ -159,13 +163,41 @@ impl Tail {
     }
 }
 
+/// Most lines have all their tabs in the first 64 bytes. One look at those beats a search for each.
+#[inline(always)]
+fn tabs(line: &[u8]) -> impl Iterator<Item = usize> {
+    let look = |bytes: &[u8; 64]| {
+        let masks = bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&it| u8x16::from_array(it).simd_eq(u8x16::splat(b'\t')));
+        masks.rev().fold(0, |all, mask| all << 16 | u64::from(mask.to_bitmask()))
+    };
+    let (mut looked, mut found) = (0, 0_u64);
+    std::iter::from_fn(move || {
+        while found == 0 {
+            let rest = line.get(looked..)?;
+            found = rest.first_chunk().map(look).unwrap_or_else(|| {
+                let mut padded = [0; 64];
+                padded[..rest.len()].copy_from_slice(rest);
+                look(&padded)
+            });
+            looked += 64;
+        }
+        let tab = looked - 64 + found.trailing_zeros() as usize;
+        found &= found - 1;
+        Some(tab)
+    })
+}
+
 /// None if the event has been deleted.
 #[inline]
 pub(crate) fn parse_line(position: u64, line: &str) -> Result<Option<wire::Event<'_>>> {
-    let (mut tabs, mut start) = (memchr::memchr_iter(b'\t', line.as_bytes()), 0);
+    let (mut tabs, mut start) = (tabs(line.as_bytes()), 0);
     let mut field = || {
         let tab = tabs.next()?;
-        Some(&line[std::mem::replace(&mut start, tab + 1)..tab])
+        line.get(std::mem::replace(&mut start, tab + 1)..tab)
     };
     let mut head = || {
         Some(wire::Event {

@@ -11,6 +11,7 @@ mod ids;
 mod links;
 mod owners;
 mod scan;
+mod stream_ends;
 pub(crate) mod stream_index;
 mod tag_index;
 mod wiring;

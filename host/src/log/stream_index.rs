@@ -1,25 +1,16 @@
 //! Finds a stream's events: its positions by revision, in chunks.
-//!
-//! A bulk write gathers the chunks in memory and inserts them in name order, so it makes no random
-//! B-tree insert for each event.
 
 use std::ops::Range;
 
 use rusqlite::{Connection, OptionalExtension, Params};
 
 use super::Log;
-use crate::database::PageCache;
 use crate::model::{Chunk, Error, Result, Revision, Stream};
-use crate::slots::{KeyHash, Slots};
 
-const CHUNK_REVISIONS: usize = 128;
-/// Bounds a bulk write's memory.
-const PENDING_BYTES: usize = 128 << 20;
-/// A bulk write that carries on more stored streams than this is reading the index in no order.
-const LOOKUPS_IN_USUAL_CACHE: usize = 10_000;
+pub(super) const CHUNK_REVISIONS: usize = 128;
 
 /// The chunk that takes the stream's next event. It is empty if the last ones were deleted.
-fn last(connection: &Connection, stream: &str) -> Result<Chunk> {
+pub(super) fn last(connection: &Connection, stream: &str) -> Result<Chunk> {
     let sql = "SELECT first_revision, positions FROM stream_index
                WHERE stream = ? ORDER BY first_revision DESC LIMIT 1";
     Ok(select(connection, sql, [stream])?.unwrap_or_default())
@@ -65,7 +56,7 @@ fn save(connection: &Connection, stream: &str, chunk: Chunk) -> Result<()> {
     if chunk.positions.is_empty() { Ok(()) } else { write(connection, stream, chunk) }
 }
 
-fn write(connection: &Connection, stream: &str, mut chunk: Chunk) -> Result<()> {
+pub(super) fn write(connection: &Connection, stream: &str, mut chunk: Chunk) -> Result<()> {
     for index in (1..chunk.positions.len()).rev() {
         chunk.positions[index] -= chunk.positions[index - 1];
     }
@@ -121,122 +112,11 @@ pub(super) fn cut(
     }
 }
 
-fn forget(connection: &Connection, stream: &str, first_revision: u64) -> Result<()> {
+pub(super) fn forget(connection: &Connection, stream: &str, first_revision: u64) -> Result<()> {
     connection
         .prepare_cached("DELETE FROM stream_index WHERE stream = ? AND first_revision = ?")?
         .execute((stream, first_revision))?;
     Ok(())
-}
-
-/// The last chunk of each stream that a transaction has touched.
-#[derive(Default)]
-pub(super) struct Pending {
-    streams: Slots,
-    /// By slot.
-    chunks: Vec<Chunk>,
-    /// By slot: whether it has been written to.
-    touched: Vec<bool>,
-    positions: usize,
-    chunks_found: usize,
-}
-
-impl Pending {
-    /// The slot of each of the streams, good until this is called again.
-    pub fn open<'s>(
-        &mut self,
-        connection: &Connection,
-        streams: impl Iterator<Item = &'s str>,
-    ) -> Result<Vec<u32>> {
-        let bytes =
-            self.streams.bytes() + size_of_val(self.chunks.as_slice()) + 16 * self.positions;
-        if bytes > PENDING_BYTES {
-            self.save(connection)?;
-        }
-        let hashed: Vec<_> = streams.map(|stream| (stream, KeyHash::of(stream))).collect();
-        let slots = self.streams.find_or_add(|| hashed.iter().copied());
-        for stream in &self.streams.keys()[self.chunks.len()..] {
-            let chunk = last(connection, stream)?;
-            self.positions += chunk.positions.len();
-            self.chunks_found += usize::from(!chunk.positions.is_empty());
-            if self.chunks_found == LOOKUPS_IN_USUAL_CACHE {
-                self.chunks_found += 1;
-                PageCache::Wide.give_to(connection)?;
-            }
-            self.chunks.push(chunk);
-            self.touched.push(false);
-        }
-        // Read in one short loop, the chunks' cache misses overlap.
-        for &slot in &slots {
-            std::hint::black_box(self.chunks[slot as usize].positions.last().copied());
-        }
-        Ok(slots)
-    }
-
-    pub fn last_revision(&self, slot: u32) -> Option<Revision> {
-        self.chunks[slot as usize].next_revision().checked_sub(1).map(Revision)
-    }
-
-    /// As [`Self::last_revision`], of the events that have not been deleted.
-    pub fn last_left(&self, connection: &Connection, slot: u32) -> Result<Option<Revision>> {
-        let chunk = &self.chunks[slot as usize];
-        if chunk.first_revision == 0 || !chunk.positions.is_empty() {
-            return Ok(self.last_revision(slot));
-        }
-        let before = up_to(connection, &self.streams.keys()[slot as usize], u64::MAX)?;
-        Ok(before.map(|chunk| Revision(chunk.next_revision() - 1)))
-    }
-
-    /// True the first time that it is asked of a slot.
-    pub fn touch(&mut self, slot: u32) -> bool {
-        !std::mem::replace(&mut self.touched[slot as usize], true)
-    }
-
-    /// Uses up the revisions as far as `revision`, which must be above the last one.
-    pub fn pass_over(&mut self, connection: &Connection, slot: u32, revision: u64) -> Result<()> {
-        self.start_chunk(connection, slot, revision + 1)?;
-        let end = Chunk { first_revision: revision + 1, positions: Vec::new() };
-        write(connection, &self.streams.keys()[slot as usize], end)
-    }
-
-    fn start_chunk(
-        &mut self,
-        connection: &Connection,
-        slot: u32,
-        first_revision: u64,
-    ) -> Result<()> {
-        let new = Chunk { first_revision, positions: Vec::new() };
-        let ended = std::mem::replace(&mut self.chunks[slot as usize], new);
-        let stream = &self.streams.keys()[slot as usize];
-        self.positions -= ended.positions.len();
-        if ended.positions.is_empty() && ended.first_revision > 0 {
-            forget(connection, stream, ended.first_revision)?;
-        }
-        save(connection, stream, ended)
-    }
-
-    /// `revision` must be above the last one.
-    pub fn push(
-        &mut self,
-        connection: &Connection,
-        slot: u32,
-        revision: u64,
-        position: u64,
-    ) -> Result<()> {
-        let chunk = &self.chunks[slot as usize];
-        if revision != chunk.next_revision() || chunk.positions.len() == CHUNK_REVISIONS {
-            self.start_chunk(connection, slot, revision)?;
-        }
-        self.chunks[slot as usize].positions.push(position);
-        self.positions += 1;
-        Ok(())
-    }
-
-    pub fn save(&mut self, connection: &Connection) -> Result<()> {
-        let Self { streams, chunks, .. } = std::mem::take(self);
-        let mut chunks: Vec<_> = streams.keys().iter().zip(chunks).collect();
-        chunks.sort_unstable_by_key(|&(stream, _)| stream);
-        chunks.into_iter().try_for_each(|(stream, chunk)| save(connection, stream, chunk))
-    }
 }
 
 impl Log {

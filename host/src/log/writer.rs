@@ -8,8 +8,9 @@ use rusqlite::{Connection, OptionalExtension};
 
 use super::block::{self, Cursor, Tail, parse_line};
 use super::check::{Checked, Incoming, check_revision};
+use super::stream_ends::Ends;
 use super::tag_index::Tag;
-use super::{ids, links, owners, stream_index, tag_index};
+use super::{ids, links, owners, tag_index};
 use crate::database::{self, PageCache};
 use crate::model::{
     Conflict, Error, Event, Expect, Limit, Limits, NewEvent, Position, Receipt, Result, Revision,
@@ -28,7 +29,7 @@ pub(crate) struct Writer<'a> {
     now: Timestamp,
     first_position: u64,
     tail: Tail,
-    streams: stream_index::Pending,
+    streams: Ends,
     tags: tag_index::Pending,
     has_owners: bool,
     has_waiting_links: bool,
@@ -49,7 +50,7 @@ impl<'a> Writer<'a> {
             now,
             first_position: tail.next_position(),
             tail,
-            streams: stream_index::Pending::default(),
+            streams: Ends::default(),
             tags: tag_index::Pending::default(),
             has_owners: owners::exist(connection)?,
             has_waiting_links: links::are_waiting(connection)?,
@@ -181,7 +182,8 @@ impl<'a> Writer<'a> {
                 return Ok(());
             }
             let revision = self.admit(&event, slot)?;
-            return self.streams.pass_over(self.connection, slot, revision);
+            self.streams.pass_over(slot, revision);
+            return Ok(());
         }
         let event = event.check(self.limits, self.now)?;
         if event.given.id.is_some() || event.aim.is_some() {
@@ -214,15 +216,21 @@ impl<'a> Writer<'a> {
         Ok(events)
     }
 
-    /// Notes that the file with this digest is being imported, and returns when it last was.
-    pub fn note_import(&mut self, digest: &str) -> Result<Option<Timestamp>> {
-        let before = self
-            .connection
-            .query_row("SELECT time FROM imports WHERE digest = ?", [digest], |row| row.get(0))
-            .optional()?;
+    /// When the file with this digest was last imported.
+    pub fn time_of_import(&self, digest: &str) -> Result<Option<Timestamp>> {
+        let mut statement =
+            self.connection.prepare_cached("SELECT time FROM imports WHERE digest = ?")?;
+        statement
+            .query_row([digest], |row| row.get(0))
+            .optional()?
+            .map(block::timestamp)
+            .transpose()
+    }
+
+    pub fn note_import(&mut self, digest: &str) -> Result<()> {
         self.connection
             .execute("REPLACE INTO imports VALUES (?, ?)", (digest, self.now.as_microsecond()))?;
-        before.map(block::timestamp).transpose()
+        Ok(())
     }
 
     fn earlier(&self, event: &Checked<'_>) -> Result<Option<Receipt>> {
@@ -285,7 +293,7 @@ impl<'a> Writer<'a> {
         revision: u64,
     ) -> Result<wire::Event<'e>> {
         let (connection, position) = (self.connection, self.tail.next_position());
-        self.streams.push(connection, slot, revision, position)?;
+        self.streams.push(slot, revision, position);
         let event = wire::Event { position, revision, ..event };
         self.tail.push(connection, &event)?;
         self.tags.push(connection, position, Tag::Category, names::category(event.stream))?;

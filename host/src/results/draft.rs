@@ -34,6 +34,7 @@ pub(crate) struct Draft<'a> {
     stored: Tables,
     staged: Option<Tables>,
     has_late_keys: bool,
+    is_large: bool,
     printed: String,
     outputs: Vec<Output>,
 }
@@ -45,13 +46,9 @@ impl Results {
         build: &'a mut Build,
         skips: &'a BTreeSet<u64>,
     ) -> Result<Draft<'a>> {
-        let connection = self.database.connection()?;
-        // A first commit writes in key order, and is quicker for reusing a few pages.
-        if build.position.0 > 0 {
-            PageCache::Wide.give_to(&connection)?;
-        }
         Ok(Draft {
-            connection: Mutex::new(connection),
+            connection: Mutex::new(self.database.connection()?),
+            is_large: false,
             stored: build.folded_tables()?,
             build,
             skips,
@@ -66,6 +63,16 @@ impl Results {
 impl Draft<'_> {
     pub fn build(&self) -> &Build {
         self.build
+    }
+
+    /// Gives the fold a page cache that suits many keys.
+    pub fn expect_many_keys(&mut self) -> Result<()> {
+        self.is_large = true;
+        // A first commit writes in key order, and is quicker for reusing a few pages.
+        match self.checkpoint() {
+            0 => Ok(()),
+            _ => PageCache::Wide.give_to(self.connection.get_mut()),
+        }
     }
 
     pub fn checkpoint(&self) -> u64 {
@@ -228,8 +235,8 @@ impl Draft<'_> {
         let was_first = self.checkpoint() == 0;
         (self.build.position, self.build.skipped) = (Position(position), skipped);
         self.discard();
-        if was_first {
-            PageCache::Wide.give_to(self.connection.get_mut())?;
+        if was_first && self.is_large {
+            self.expect_many_keys()?;
         }
         Ok(())
     }
@@ -263,7 +270,9 @@ impl Draft<'_> {
 impl Drop for Draft<'_> {
     fn drop(&mut self) {
         self.discard();
-        _ = PageCache::Usual.give_to(self.connection.get_mut());
+        if self.is_large {
+            _ = PageCache::Usual.give_to(self.connection.get_mut());
+        }
     }
 }
 

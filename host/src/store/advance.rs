@@ -10,8 +10,9 @@ use foldhash::HashSet;
 
 use super::Store;
 use super::locks::Latch;
+use crate::child;
 use crate::fold::{self, Cure, End, Job, Outlet, Run, has_passed};
-use crate::guest::Program;
+use crate::guest::{Owner, Program};
 use crate::inputs::{Inputs, Linking};
 use crate::log::{Early, Version};
 use crate::model::{Definition, Error, Freshness, Keying, Position, Result, Selection};
@@ -365,7 +366,6 @@ impl<'a> Folder<'a> {
             None => head.0 > 0 && (build.is_blank() || results.has_changes(build)?),
         };
         let Run { end, cure, .. } = if has_work {
-            let threads = store.threads.or_else(|| std::thread::available_parallelism().ok());
             if self.purpose == Purpose::Follow {
                 store.check_storage(&limits, 0)?;
             }
@@ -384,7 +384,12 @@ impl<'a> Folder<'a> {
                 definition,
                 skips,
                 limits: &limits,
-                threads: threads.map_or(1, NonZeroUsize::get),
+                threads: store.threads.map_or_else(child::cores, NonZeroUsize::get),
+                // A rebuild starts from nothing, in its instances too.
+                spares: (build.serving && self.purpose == Purpose::Follow).then_some((
+                    &store.cache.programs.spares,
+                    Owner { store: store.id, version: version.id.0 },
+                )),
                 is_one_by_one: store.is_one_by_one,
                 workers: &store.workers,
                 deadline: self.deadline,

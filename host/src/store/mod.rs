@@ -36,7 +36,7 @@ pub use self::refold::{Difference, Verified};
 pub use self::status::{Phase, Status};
 use crate::child::Helper;
 use crate::files;
-use crate::guest::{Cache, Meter, Programs, Workers};
+use crate::guest::{Cache, Meter, Programs, StoreId, Workers};
 use crate::log::{Log, Moment};
 use crate::model::{Error, Limit, Limits, Position, Progress, Result, names};
 use crate::results::Results;
@@ -49,6 +49,7 @@ const PAGE_BYTES: usize = 1 << 20;
 /// Any number of threads and processes may use the same data folder at once. Projections are folded by
 /// whoever needs them: a read that waits, a deploy or a rebuild.
 pub struct Store {
+    id: StoreId,
     folder: PathBuf,
     log: Log,
     results: Results,
@@ -104,6 +105,7 @@ impl Store {
             .match_log(&log.identity()?, || log.moment().map(|now| (now.head, now.deletions)))?;
         let cache = Cache::new(&folder);
         Ok(Self {
+            id: StoreId::new(),
             folder,
             log,
             results,
