@@ -9,7 +9,9 @@ use anyhow::{Context, Result, ensure};
 use foldhost::{Freshness, Import, Query, Store};
 use rusqlite::{Connection, Params};
 
-use crate::medians;
+use crate::Options;
+use crate::measure::{medians, scratch};
+use crate::table::{Table, Target};
 
 const STATEMENTS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/statements.wasm"));
 const CART: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/cart.wasm"));
@@ -71,7 +73,9 @@ fn compare(runs: u32, below: u64, sides: [&dyn Fn(u64) -> Result<Rows>; 2]) -> R
     })
 }
 
-pub fn run(folder: &Path, results: u64, runs: u32) -> Result<Vec<(&'static str, [f64; 2])>> {
+pub fn beside_sqlite(options: &Options, table: &mut Table) -> Result<()> {
+    let (scratch, results, runs) = (scratch()?, options.results, options.runs);
+    let folder = scratch.path();
     ensure!(
         results >= 10_000 && results.is_multiple_of(ROWS),
         "--results must be a multiple of 20, from 10,000"
@@ -108,11 +112,22 @@ pub fn run(folder: &Path, results: u64, runs: u32) -> Result<Vec<(&'static str, 
     let sql = "SELECT key, state FROM _states_1 WHERE id IN (SELECT rowid FROM _states_1_search(?)) ORDER BY key";
     let searches =
         compare(runs, families, [&search, &|family| select(&sqlite, sql, [format!("f{family}")])])?;
-    Ok(vec![("20 gets (µs)", gets), ("range of 20 (µs)", ranges), ("search of 20 (µs)", searches)])
+    for (work, times) in
+        [("20 `get`s", gets), ("An indexed range of 20", ranges), ("A search for 20", searches)]
+    {
+        let work = format!("{work} among {results} results, through the library");
+        table.row(&work, "the query on the file", times, "µs", Target::Within(2.0));
+    }
+    let times = medians(runs, || {
+        Ok([newest_first(folder, results)?, newest_first(folder, results / 10)?])
+    })?;
+    let work = format!("{results} events, newest first, into one time-ordered key");
+    table.row(&work, "a tenth of them", times, "s", Target::Within(12.0));
+    Ok(())
 }
 
 /// Seconds to import `count` events newest first into one time-ordered key, and read it.
-pub fn newest_first(folder: &Path, count: u64) -> Result<f64> {
+fn newest_first(folder: &Path, count: u64) -> Result<f64> {
     let mut text = String::new();
     for index in 0..count {
         write!(text, r#"{{"stream":"cart-1","type":"Add","time":{},"#, 1_700_000_000 - index)?;
