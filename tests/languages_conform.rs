@@ -3,7 +3,9 @@
 //! Each guest under `guests/conformance` takes its keys from the event, acts on its `do`, and then counts it,
 //! adds its `big`, keeps its `text` and adds to a double. The Rust one is the shortest account of that.
 
-use foldhost::{Freshness, Limit, Query};
+use std::ops::ControlFlow;
+
+use foldhost::{Entry, Freshness, Limit, Query};
 use serde_json::{Value, json};
 
 use crate::support::{Fixture, assert_says, built_if_possible, of_stream, renamed};
@@ -70,7 +72,10 @@ impl Subject {
 
         let mut found = Vec::new();
         let query = Query { search: Some("needle".into()), ..Query::default() };
-        let each = |entry: foldhost::Entry| std::ops::ControlFlow::Continue(found.push(entry.key));
+        let each = |entry: Entry| {
+            found.push(entry.key);
+            ControlFlow::Continue(())
+        };
         store.query("p", &query, Freshness::default(), each).unwrap();
         assert_eq!(found, ["a"]);
         let sql = "SELECT count FROM p WHERE key = 'a'";

@@ -37,7 +37,7 @@ pub fn built_if_possible(folder: &str) -> Option<Vec<u8>> {
 /// Says so past the capture of tests' output. With `FOLDHOST_TEST_ALL`, nothing may be left out.
 pub fn leave_out(what: &str, why: &str) {
     assert!(std::env::var_os("FOLDHOST_TEST_ALL").is_none(), "{what}: {why}");
-    writeln!(std::io::stderr(), "LEFT OUT: {what}: {}", why.trim()).unwrap();
+    std::io::stderr().write_all(format!("LEFT OUT: {what}: {}\n", why.trim()).as_bytes()).unwrap();
 }
 
 fn overwrite(wasm: &mut [u8], old: &[u8], new: &[u8]) {

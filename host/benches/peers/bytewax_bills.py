@@ -1,4 +1,4 @@
-"""Folds NDJSON of phone usage in Bytewax, which keeps its states in SQLite. The run alone is timed."""
+"""Folds phone usage in Bytewax, which keeps its states in SQLite. Only the run is timed."""
 
 import json
 import pickle

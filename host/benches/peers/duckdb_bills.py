@@ -1,4 +1,4 @@
-"""Groups phone usage in DuckDB, from JSON in a stored table into another. The query alone is timed."""
+"""Groups phone usage in DuckDB, from a stored table into another. Only the query is timed."""
 
 import json
 import sys

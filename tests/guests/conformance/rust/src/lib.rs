@@ -49,7 +49,7 @@ impl Projection for State {
             |Event { data: order, .. }, keys| {
                 match order.r#do.as_str() {
                     "fail-keys" => return Err(format!("no keys: {}", order.text).into()),
-                    "many-keys" => (0..order.n).for_each(|key| keys.add(&key.to_string())),
+                    "many-keys" => (0..order.n).for_each(|key| keys.add(key)),
                     _ => order.keys.iter().for_each(|key| keys.add(key)),
                 }
                 Ok(())
