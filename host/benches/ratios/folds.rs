@@ -44,6 +44,8 @@ pub fn beside_native(work: Work, options: &Options, table: &mut Table) -> Result
     let disk =
         files("events.db").map(|file| file.metadata().map_or(0.0, |it| it.len() as f64 / 1e6));
     seconds(foldhost(&ours).args(["deploy", name]).arg(work.project()))?;
+    // Otherwise the kernel would still be busy with what the imports wrote and removed.
+    seconds(&mut Command::new("sync"))?;
     let rebuild = medians(options.runs, || {
         Ok([
             seconds(foldhost(&ours).args(["rebuild", name]))?,

@@ -110,7 +110,7 @@ pub fn fairness(options: &Options, table: &mut Table) -> Result<()> {
     let other = medians(runs, || {
         Ok([beside_rebuild(&large, &small, append_and_read)?, quiet(&small, append_and_read)?])
     })?;
-    row("an append and a waited read, beside another tenant's rebuild", other, Target::None);
+    row("an append and a waited read, beside another tenant's rebuild", other, Target::Unbounded);
     Ok(())
 }
 

@@ -11,6 +11,8 @@ pub enum Target {
     Within(f64),
     /// As `Better`, with no figure to reach.
     None,
+    /// As `Within`, with no figure to keep to.
+    Unbounded,
 }
 
 pub struct Table {
@@ -49,6 +51,7 @@ impl Table {
             Target::Within(most) => {
                 (ours / theirs, format!("{most} or less{}", missed(ours / theirs <= most)))
             }
+            Target::Unbounded => (ours / theirs, String::new()),
             Target::None => (theirs / ours, String::new()),
         };
         let [ours, theirs] = figures.map(rounded);
