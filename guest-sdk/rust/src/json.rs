@@ -109,7 +109,7 @@ impl<'de> Reader<'de> {
         let mut parser = serde_json::Deserializer::from_str(self.skip());
         // Whatever was saved must load, or results would depend on when the host commits.
         parser.disable_recursion_limit();
-        read(&mut parser).map_err(without_place)
+        read(&mut parser).and_then(|value| parser.end().map(|()| value)).map_err(without_place)
     }
 
     /// Has `visit` read the container whose opening bracket is next.
