@@ -39,8 +39,7 @@ pub(super) fn run<F: Feed>(
         }
         let next = done + 1;
         suspects.take_if(|suspects| *suspects.marks.end() < next);
-        let only_suspect =
-            suspects.as_ref().filter(|it| next == *it.marks.end() && next >= *it.marks.start());
+        let only_suspect = suspects.as_ref().filter(|it| next == *it.marks.end());
         if only_suspect.is_some() || job.is_one_by_one {
             pass.reset();
             if let Some((fault, by_change)) = fold_alone(job, feed, timing, draft, next)? {

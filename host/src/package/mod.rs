@@ -47,8 +47,11 @@ pub(crate) fn component<'a>(file_name: &str, bytes: &'a [u8]) -> Result<Cow<'a, 
     Ok(Script { name: file_name.into(), text: text.into() }.added_to(ENGINE).into())
 }
 
-/// Finds a script's syntax errors without running it.
+/// Finds the syntax errors that [`component`] would not, since it takes JavaScript as it is.
 pub(crate) fn check_syntax(file_name: &str, bytes: &[u8]) -> Result<()> {
+    if Kind::of(file_name, bytes) == Some(Kind::TypeScript) {
+        return Ok(());
+    }
     typescript::strip(file_name, &decoded(bytes)?).map(drop)
 }
 
