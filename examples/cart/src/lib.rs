@@ -69,7 +69,9 @@ impl Projection for Cart {
                 if let Some(line) = self.line_of(product_id) {
                     self.items[line].quantity -= 1;
                     self.total_cents -= self.items[line].price_cents;
-                    self.items.retain(|item| item.quantity > 0);
+                    if self.items[line].quantity == 0 {
+                        self.items.remove(line);
+                    }
                 }
             }
         }

@@ -1,20 +1,27 @@
 //! Reads an event's type and JSON data as the author's Rust type.
 
+use std::marker::PhantomData;
+
 use serde::de::value::BorrowedStrDeserializer;
-use serde::de::{DeserializeSeed, Deserializer, EnumAccess, VariantAccess, Visitor};
-use serde_json::{Error, Result};
+use serde::de::{DeserializeSeed, Deserializer, EnumAccess, Error, VariantAccess, Visitor};
 
 use crate::json::Reader;
 
 /// The event's data, except that an enum takes its variant from the event's type.
-pub(crate) struct Data<'de> {
-    pub kind: &'de str,
+pub(crate) struct Data<'de, E> {
+    kind: &'de str,
     pub json: &'de str,
+    error: PhantomData<E>,
 }
 
-impl<'de> Data<'de> {
+impl<'de, E: Error> Data<'de, E> {
     #[inline]
-    fn parser(&self) -> Reader<'de> {
+    pub fn new(kind: &'de str, json: &'de str) -> Self {
+        Self { kind, json, error: PhantomData }
+    }
+
+    #[inline]
+    fn parser(&self) -> Reader<'de, E> {
         Reader::new(self.json)
     }
 }
@@ -22,14 +29,14 @@ impl<'de> Data<'de> {
 macro_rules! from_json {
     ($($method:ident($($argument:ident: $type:ty),*))*) => {$(
         #[inline]
-        fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value> {
+        fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value, E> {
             self.parser().$method($($argument,)* visitor)
         }
     )*};
 }
 
-impl<'de> Deserializer<'de> for Data<'de> {
-    type Error = Error;
+impl<'de, E: Error> Deserializer<'de> for Data<'de, E> {
+    type Error = E;
 
     from_json! {
         deserialize_any() deserialize_bool() deserialize_char() deserialize_str() deserialize_string()
@@ -43,15 +50,15 @@ impl<'de> Deserializer<'de> for Data<'de> {
         deserialize_struct(name: &'static str, fields: &'static [&'static str])
     }
 
-    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, E> {
         visitor.visit_unit()
     }
 
-    fn deserialize_unit_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value> {
+    fn deserialize_unit_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, E> {
         visitor.visit_unit()
     }
 
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, E> {
         visitor.visit_unit()
     }
 
@@ -61,34 +68,34 @@ impl<'de> Deserializer<'de> for Data<'de> {
         _: &str,
         _: &[&str],
         visitor: V,
-    ) -> Result<V::Value> {
+    ) -> Result<V::Value, E> {
         visitor.visit_enum(self)
     }
 }
 
-impl<'de> EnumAccess<'de> for Data<'de> {
-    type Error = Error;
+impl<'de, E: Error> EnumAccess<'de> for Data<'de, E> {
+    type Error = E;
     type Variant = Self;
 
     #[inline]
-    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self)> {
-        Ok((seed.deserialize(BorrowedStrDeserializer::<Error>::new(self.kind))?, self))
+    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self), E> {
+        Ok((seed.deserialize(BorrowedStrDeserializer::<E>::new(self.kind))?, self))
     }
 }
 
-impl<'de> VariantAccess<'de> for Data<'de> {
-    type Error = Error;
+impl<'de, E: Error> VariantAccess<'de> for Data<'de, E> {
+    type Error = E;
 
-    fn unit_variant(self) -> Result<()> {
+    fn unit_variant(self) -> Result<(), E> {
         Ok(())
     }
 
     #[inline]
-    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value> {
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, E> {
         seed.deserialize(&mut self.parser())
     }
 
-    fn tuple_variant<V: Visitor<'de>>(self, length: usize, visitor: V) -> Result<V::Value> {
+    fn tuple_variant<V: Visitor<'de>>(self, length: usize, visitor: V) -> Result<V::Value, E> {
         self.deserialize_tuple(length, visitor)
     }
 
@@ -97,7 +104,7 @@ impl<'de> VariantAccess<'de> for Data<'de> {
         self,
         fields: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value> {
+    ) -> Result<V::Value, E> {
         self.deserialize_struct("", fields, visitor)
     }
 }

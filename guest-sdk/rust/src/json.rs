@@ -3,19 +3,21 @@
 //! It reads structs, sequences, small integers and text without escapes by itself. For anything else it finds
 //! the value's end and asks serde_json, so every type comes out as it would from there.
 
+use std::marker::PhantomData;
+
 use foldhost_wire::quote_or_escape;
-use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::de::StrRead;
-use serde_json::{Error, Result};
 
 /// Any integer with this many digits fits an `i64`.
 const SAFE_DIGITS: usize = 18;
 
-pub(crate) struct Reader<'de> {
+pub(crate) struct Reader<'de, E = serde_json::Error> {
     /// It is only ever cut next to an ASCII character, and so stays UTF-8.
     rest: &'de [u8],
     /// How long the whole is.
     bytes: usize,
+    error: PhantomData<E>,
 }
 
 /// How long the first value is.
@@ -41,22 +43,23 @@ fn length(json: &[u8]) -> usize {
     at.min(json.len())
 }
 
-#[cold]
-fn in_field(json: &[u8], error: &Error) -> Error {
-    Error::custom(format_args!("{}: {error}", String::from_utf8_lossy(&json[..length(json)])))
+#[inline]
+fn in_field<E: Error>(json: &[u8], error: &E) -> E {
+    let name = || String::from_utf8_lossy(&json[..length(json)]);
+    E::custom(std::fmt::from_fn(|formatter| write!(formatter, "{}: {error}", name())))
 }
 
 /// The place would be counted from the value's start.
 #[cold]
-fn without_place(error: Error) -> Error {
+fn without_place<E: Error>(error: serde_json::Error) -> E {
     let place = format!(" at line {} column {}", error.line(), error.column());
-    Error::custom(error.to_string().trim_end_matches(&place))
+    E::custom(error.to_string().trim_end_matches(&place))
 }
 
-impl<'de> Reader<'de> {
+impl<'de, E: Error> Reader<'de, E> {
     #[inline]
     pub fn new(json: &'de str) -> Self {
-        Self { rest: json.as_bytes(), bytes: json.len() }
+        Self { rest: json.as_bytes(), bytes: json.len(), error: PhantomData }
     }
 
     #[inline(always)]
@@ -104,8 +107,8 @@ impl<'de> Reader<'de> {
     #[inline(never)]
     fn delegate<T>(
         &mut self,
-        read: impl FnOnce(&mut serde_json::Deserializer<StrRead<'de>>) -> Result<T>,
-    ) -> Result<T> {
+        read: impl FnOnce(&mut serde_json::Deserializer<StrRead<'de>>) -> serde_json::Result<T>,
+    ) -> Result<T, E> {
         let mut parser = serde_json::Deserializer::from_str(self.skip());
         // Whatever was saved must load, or results would depend on when the host commits.
         parser.disable_recursion_limit();
@@ -114,7 +117,10 @@ impl<'de> Reader<'de> {
 
     /// Has `visit` read the container whose opening bracket is next.
     #[inline(always)]
-    fn container<T>(&mut self, visit: impl FnOnce(&mut Contents<'de>) -> Result<T>) -> Result<T> {
+    fn container<T>(
+        &mut self,
+        visit: impl FnOnce(&mut Contents<'de, E>) -> Result<T, E>,
+    ) -> Result<T, E> {
         let mut contents = Contents { inside: Self { rest: &self.rest[1..], ..*self }, key: &[] };
         match (visit(&mut contents), contents.inside.rest) {
             (Ok(value), [b']' | b'}', after @ ..]) => {
@@ -124,7 +130,7 @@ impl<'de> Reader<'de> {
             (outcome, _) => {
                 // A type may swallow the error, and read on.
                 self.skip();
-                outcome.and_then(|_| Err(Error::custom("it has more items than expected")))
+                outcome.and_then(|_| Err(E::custom("it has more items than expected")))
             }
         }
     }
@@ -132,7 +138,7 @@ impl<'de> Reader<'de> {
 
 macro_rules! delegated {
     ($($method:ident($($argument:ident: $type:ty),*))*) => {$(
-        fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value> {
+        fn $method<V: Visitor<'de>>(self, $($argument: $type,)* visitor: V) -> Result<V::Value, E> {
             self.delegate(|parser| parser.$method($($argument,)* visitor))
         }
     )*};
@@ -141,7 +147,7 @@ macro_rules! delegated {
 macro_rules! integers {
     ($($method:ident)*) => {$(
         #[inline]
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, E> {
             match self.small_integer() {
                 Some(number @ 0..) => visitor.visit_u64(number.cast_unsigned()),
                 Some(number) => visitor.visit_i64(number),
@@ -154,7 +160,7 @@ macro_rules! integers {
 macro_rules! texts {
     ($($method:ident)*) => {$(
         #[inline]
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, E> {
             match self.plain_text() {
                 Some(text) => visitor.visit_borrowed_str(text),
                 None => self.delegate(|parser| parser.$method(visitor)),
@@ -163,8 +169,8 @@ macro_rules! texts {
     )*};
 }
 
-impl<'de> Deserializer<'de> for &mut Reader<'de> {
-    type Error = Error;
+impl<'de, E: Error> Deserializer<'de> for &mut Reader<'de, E> {
+    type Error = E;
 
     integers! {
         deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64
@@ -183,7 +189,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     }
 
     #[inline]
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, E> {
         if let Some(text) = self.plain_text() {
             return visitor.visit_borrowed_str(text);
         }
@@ -195,7 +201,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     }
 
     #[inline]
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, E> {
         match self.rest.first() {
             Some(&first @ (b't' | b'f')) if self.take(b"true") || self.take(b"false") => {
                 visitor.visit_bool(first == b't')
@@ -205,7 +211,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     }
 
     #[inline]
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, E> {
         if self.take(b"null") { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
@@ -214,7 +220,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         self,
         name: &'static str,
         visitor: V,
-    ) -> Result<V::Value> {
+    ) -> Result<V::Value, E> {
         // As `RawValue` names itself.
         match name.starts_with('$') {
             true => self.delegate(|parser| parser.deserialize_newtype_struct(name, visitor)),
@@ -223,7 +229,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     }
 
     #[inline]
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, E> {
         match self.rest {
             [b'[', ..] => self.container(|items| visitor.visit_seq(items)),
             _ => self.delegate(|parser| parser.deserialize_seq(visitor)),
@@ -236,7 +242,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         name: &'static str,
         fields: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value> {
+    ) -> Result<V::Value, E> {
         match self.rest {
             [b'{', ..] => self.container(|members| visitor.visit_map(members)),
             _ => self.delegate(|parser| parser.deserialize_struct(name, fields, visitor)),
@@ -244,7 +250,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     }
 
     #[inline]
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, E> {
         if self.plain_text().is_none() {
             self.skip();
         }
@@ -252,33 +258,36 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     }
 }
 
-struct Contents<'de> {
-    inside: Reader<'de>,
+struct Contents<'de, E> {
+    inside: Reader<'de, E>,
     /// From the last key on.
     key: &'de [u8],
 }
 
-impl Contents<'_> {
+impl<E: Error> Contents<'_, E> {
     #[inline(always)]
     fn has_next(&mut self) -> bool {
         self.inside.take(b",") || !matches!(self.inside.rest, [] | [b']' | b'}', ..])
     }
 }
 
-impl<'de> SeqAccess<'de> for Contents<'de> {
-    type Error = Error;
+impl<'de, E: Error> SeqAccess<'de> for Contents<'de, E> {
+    type Error = E;
 
     #[inline]
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, E> {
         self.has_next().then(|| seed.deserialize(&mut self.inside)).transpose()
     }
 }
 
-impl<'de> MapAccess<'de> for Contents<'de> {
-    type Error = Error;
+impl<'de, E: Error> MapAccess<'de> for Contents<'de, E> {
+    type Error = E;
 
     #[inline]
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, E> {
         if !self.has_next() {
             return Ok(None);
         }
@@ -287,7 +296,7 @@ impl<'de> MapAccess<'de> for Contents<'de> {
     }
 
     #[inline]
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, E> {
         self.inside.take(b":");
         seed.deserialize(&mut self.inside).map_err(|error| in_field(self.key, &error))
     }
@@ -363,7 +372,8 @@ mod tests {
     }
 
     fn agree<T: DeserializeOwned + Debug>(json: &str) -> bool {
-        let [ours, theirs] = [T::deserialize(&mut Reader::new(json)), serde_json::from_str(json)];
+        let [ours, theirs] =
+            [T::deserialize(&mut <Reader<'_>>::new(json)), serde_json::from_str(json)];
         assert_eq!(format!("{:?}", ours.as_ref().ok()), format!("{:?}", theirs.ok()), "{json}");
         ours.is_ok()
     }
@@ -390,7 +400,7 @@ mod tests {
     #[test]
     fn an_error_names_the_field() {
         let json = r#"{"a":{"a":"12"},"after":[]}"#;
-        let error = Around::<Inner>::deserialize(&mut Reader::new(json)).unwrap_err();
+        let error = Around::<Inner>::deserialize(&mut <Reader<'_>>::new(json)).unwrap_err();
         assert_eq!(error.to_string(), r#""a": "a": invalid type: string "12", expected u8"#);
     }
 }

@@ -49,6 +49,7 @@ mod data;
 mod definition;
 mod event;
 mod json;
+mod mute;
 mod projection;
 mod runtime;
 mod state;

@@ -4,6 +4,7 @@ use foldhost_wire::{self as wire, Events, Exports, Reader, present};
 use serde::Deserialize;
 
 use crate::data::Data;
+use crate::mute::{self, Mute};
 use crate::projection::step;
 use crate::{Definition, Event, Output, Projection, Result, state, tape};
 
@@ -26,16 +27,22 @@ struct Runtime<P: Projection> {
 }
 
 #[inline]
-fn json<'a>(event: &wire::Event<'a>) -> Data<'a> {
-    Data { kind: event.kind, json: event.data }
+fn json<'a, E: serde::de::Error>(event: &wire::Event<'a>) -> Data<'a, E> {
+    Data::new(event.kind, event.data)
 }
 
-#[inline]
-fn typed<'a, D>(event: &wire::Event<'a>, data: serde_json::Result<D>) -> Result<Event<'a, D>> {
-    match data {
-        Ok(data) => Event::new(event, data),
-        Err(error) => Err(format!("cannot read the {} event: {error}", event.kind).into()),
-    }
+#[inline(always)]
+fn typed<'a, D: Deserialize<'a>>(
+    event: &wire::Event<'a>,
+    first_try: std::result::Result<D, Mute>,
+) -> Result<Event<'a, D>> {
+    Event::new(event, mute::unless_asked(first_try).map_or_else(|| with_words(*event), Ok)?)
+}
+
+#[inline(never)]
+fn with_words<'a, D: Deserialize<'a>>(event: wire::Event<'a>) -> Result<D> {
+    D::deserialize(json::<serde_json::Error>(&event))
+        .map_err(|error| format!("cannot read the {} event: {error}", event.kind).into())
 }
 
 impl<P: Projection> Exports for Runtime<P> {
@@ -45,7 +52,7 @@ impl<P: Projection> Exports for Runtime<P> {
 
     fn keys(&self, event: &wire::Event<'_>) -> Result<Vec<String>> {
         let mut packed = Vec::new();
-        self.definition.put_keys(&typed(event, P::Data::deserialize(json(event)))?, &mut packed)?;
+        self.definition.put_keys(&Event::new(event, with_words(*event)?)?, &mut packed)?;
         let mut keys = Reader::new(&packed);
         let count = keys.u32().unwrap_or_default();
         Ok((0..count).map_while(|_| keys.text()).map(String::from).collect())
@@ -59,7 +66,7 @@ impl<P: Projection> Exports for Runtime<P> {
         outputs: &mut Vec<Output>,
     ) -> Result<Option<String>> {
         let mut state = state.map(state::load::<P>).transpose()?;
-        step(key, &mut state, &typed(event, P::Data::deserialize(json(event)))?, outputs)?;
+        step(key, &mut state, &Event::new(event, with_words(*event)?)?, outputs)?;
         let Some(state) = state else { return Ok(None) };
         let mut saved = Vec::new();
         state::save(&state, &mut saved)?;

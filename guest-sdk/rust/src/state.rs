@@ -19,7 +19,7 @@ pub(crate) fn to_text(value: &impl Serialize) -> serde_json::Result<String> {
 }
 
 pub(crate) fn load<S: DeserializeOwned>(json: &str) -> Result<S> {
-    S::deserialize(&mut Reader::new(json))
+    S::deserialize(&mut <Reader<'_>>::new(json))
         .map_err(|error| format!("cannot load the state from its own JSON: {error}").into())
 }
 

@@ -1,18 +1,32 @@
 //! Looks at bytes a word at a time. In the sandbox each turn of a loop also checks the clock.
 
+/// Where the word at `at` has its first `"` or `\`, which is 8 if nowhere. None if it is cut short.
+#[inline(always)]
+fn in_word(bytes: &[u8], at: usize) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 255;
+    let zeros = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
+    let word = u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?);
+    let found = zeros(word ^ (ONES * u64::from(b'"'))) | zeros(word ^ (ONES * u64::from(b'\\')));
+    Some(found.trailing_zeros() as usize / 8)
+}
+
 /// Where the first `"` or `\` is, or else the end.
 #[inline(always)]
 pub fn quote_or_escape(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    let zeros = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
-    let mut at = 0;
-    while let Some(word) = bytes.get(at..).and_then(|rest| rest.first_chunk()) {
-        let word = u64::from_le_bytes(*word);
-        let found =
-            zeros(word ^ (ONES * u64::from(b'"'))) | zeros(word ^ (ONES * u64::from(b'\\')));
-        if found != 0 {
-            return at + found.trailing_zeros() as usize / 8;
+    // Most text is short, and this loop is unrolled.
+    for at in [0, 8, 16] {
+        match in_word(bytes, at) {
+            Some(8) => {}
+            Some(found) => return at + found,
+            None => return search_from(bytes, at),
         }
+    }
+    search_from(bytes, 24)
+}
+
+#[inline(never)]
+fn search_from(bytes: &[u8], mut at: usize) -> usize {
+    while in_word(bytes, at) == Some(8) {
         at = at.wrapping_add(8);
     }
     while bytes.get(at).is_some_and(|byte| !matches!(byte, b'"' | b'\\')) {
@@ -28,7 +42,6 @@ pub fn quote_or_escape(bytes: &[u8]) -> usize {
 /// Both must have `count` bytes.
 #[cfg(any(test, target_family = "wasm"))]
 #[cfg_attr(target_family = "wasm", unsafe(no_mangle))]
-#[inline(never)]
 unsafe extern "C" fn memcmp(one: *const u8, other: *const u8, count: usize) -> i32 {
     // Where the length is no multiple of a word, the last word overlaps the one before.
     let words = |start: *const u8, at: usize| unsafe {
@@ -79,9 +92,9 @@ mod tests {
 
     #[test]
     fn a_quote_or_escape_is_found_at_any_place() {
-        for at in 0..20 {
+        for at in 0..40 {
             for rest in ["", "\"", "\\", "\"#\\\"\"\"\"\"\"", "\\]\"aaaaaaaa"] {
-                let text = [&"é#]!".repeat(5).as_bytes()[..at], rest.as_bytes()].concat();
+                let text = [&"é#]!".repeat(10).as_bytes()[..at], rest.as_bytes()].concat();
                 assert_eq!(quote_or_escape(&text), at);
             }
         }

@@ -48,6 +48,21 @@ pub fn present(text: &str) -> Option<&str> {
     (!text.is_empty()).then_some(text)
 }
 
+/// Where an event lies among packed ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    start: u32,
+    end: u32,
+}
+
+impl Place {
+    /// How much room the event takes.
+    #[inline]
+    pub fn bytes(self) -> usize {
+        (self.end - self.start) as usize
+    }
+}
+
 /// Packed events, whose text is known to be UTF-8.
 #[derive(Debug, Default)]
 pub struct Events(Vec<u8>);
@@ -72,9 +87,16 @@ impl Events {
         &self.0
     }
 
+    /// The packed form of one event.
+    #[inline]
+    pub fn at(&self, place: Place) -> &[u8] {
+        &self.0[place.start as usize..place.end as usize]
+    }
+
     /// Adds an event at the end.
     #[inline]
-    pub fn push(&mut self, event: &Event<'_>) {
+    pub fn push(&mut self, event: &Event<'_>) -> Place {
+        let start = offset(self.0.len());
         let numbers: [u64; NUMBERS] =
             [event.position, event.revision, event.time.cast_unsigned(), event.via_revision];
         let parts: [&[u8]; LENGTHS] = [
@@ -99,6 +121,23 @@ impl Events {
         for part in parts.iter().filter(|part| !part.is_empty()) {
             self.0.extend_from_slice(part);
         }
+        Place { start, end: offset(self.0.len()) }
+    }
+
+    /// Adds an event of `other` at the end, and gives it `parsed` unless that is empty.
+    ///
+    /// # Safety
+    ///
+    /// `place` must be what `other` returned for an event, which must not get a second `parsed`.
+    #[inline]
+    pub unsafe fn copy(&mut self, other: &Self, place: Place, parsed: &[u8]) -> Place {
+        let start = self.0.len();
+        self.0.extend_from_slice(other.at(place));
+        if !parsed.is_empty() {
+            set_u32(&mut self.0, start + HEADER_BYTES - 4, parsed.len());
+            self.0.extend_from_slice(parsed);
+        }
+        Place { start: offset(start), end: offset(self.0.len()) }
     }
 
     /// The events, in order.
@@ -141,8 +180,13 @@ impl<'a> Iterator for Iter<'a> {
 }
 
 #[inline]
+fn offset(bytes: usize) -> u32 {
+    u32::try_from(bytes).expect("limits keep a batch under 4 GiB")
+}
+
+#[inline]
 fn length(bytes: usize) -> [u8; 4] {
-    u32::try_from(bytes).expect("limits keep fields under 4 GiB").to_le_bytes()
+    offset(bytes).to_le_bytes()
 }
 
 /// Appends a field.
@@ -248,13 +292,19 @@ mod tests {
             ..Event::default()
         };
         let mut events = Events::default();
-        events.push(&event);
+        let place = events.push(&event);
         let mut expected = Vec::new();
         expected.extend([1, 2, u64::MAX, 0].map(u64::to_le_bytes).as_flattened());
         expected.extend([1, 1, 0, 0, 0, 2, 0].map(u32::to_le_bytes).as_flattened());
         expected.extend(b"sT{}");
         assert_eq!(events.as_bytes(), expected);
         assert_eq!(events.iter().collect::<Vec<_>>(), [event]);
+
+        let mut copies = Events::default();
+        for parsed in [&b"tape"[..], b""] {
+            unsafe { copies.copy(&events, place, parsed) };
+        }
+        assert_eq!(copies.iter().collect::<Vec<_>>(), [Event { parsed: b"tape", ..event }, event]);
     }
 
     #[test]

@@ -48,8 +48,8 @@ mod tests {
 
     fn tape_of<T: DeserializeOwned + Debug>(kind: &str, json: &str) -> Vec<u8> {
         let mut tape = Vec::new();
-        let recorded: T = record(Data { kind, json }, &mut tape).unwrap();
-        let parsed = T::deserialize(Data { kind, json }).unwrap();
+        let recorded: T = record(Data::new(kind, json), &mut tape).unwrap();
+        let parsed = T::deserialize(Data::<serde_json::Error>::new(kind, json)).unwrap();
         assert_eq!(format!("{recorded:?}"), format!("{parsed:?}"));
         if !tape.is_empty() {
             let played: T = unsafe { play(&tape, json) }.unwrap();

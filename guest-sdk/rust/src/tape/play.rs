@@ -2,12 +2,15 @@
 
 use foldhost_wire::Reader;
 use serde::de::{
-    Deserialize, DeserializeSeed, Deserializer, EnumAccess, Error as _, MapAccess, SeqAccess,
-    VariantAccess, Visitor,
+    Deserialize, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess,
+    Visitor,
 };
-use serde_json::{Error, Result};
 
 use super::tag;
+use crate::mute::Mute;
+
+/// A tape that is out of step is an error too, after which the JSON is read.
+type Result<T> = std::result::Result<T, Mute>;
 
 /// Reads the value that a tape was recorded from.
 ///
@@ -24,20 +27,15 @@ struct Player<'de> {
     json: &'de str,
 }
 
-#[cold]
-fn out_of_step() -> Error {
-    Error::custom("the data type did not deserialize the same way twice")
-}
-
 impl<'de> Player<'de> {
     #[inline]
     fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
-        self.tape.array().ok_or_else(out_of_step)
+        self.tape.array().ok_or(Mute)
     }
 
     #[inline]
     fn field(&mut self) -> Result<&'de [u8]> {
-        self.tape.field().ok_or_else(out_of_step)
+        self.tape.field().ok_or(Mute)
     }
 
     /// Takes the next call if it has this tag, which is quicker than asking what it is.
@@ -57,6 +55,12 @@ impl<'de> Player<'de> {
         unsafe { self.json.get_unchecked(offset..offset + length) }
     }
 
+    /// Out of line, so that the likely way is short enough to be inlined.
+    #[inline(never)]
+    fn unlikely<V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value> {
+        self.deserialize_any(visitor)
+    }
+
     #[inline]
     fn next<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
         if self.take_if::<0>(tag::END).is_some() {
@@ -68,20 +72,20 @@ impl<'de> Player<'de> {
 
 /// Tries the call that the hint makes likely before all the others.
 macro_rules! likely {
-    ($($method:ident)* => |$player:ident, $visitor:ident| $tag:ident($argument:pat) $visit:block) => {$(
+    ($($method:ident$(($($hint:ty),*))?)* => |$player:ident, $visitor:ident| $tag:ident($argument:pat) $visit:block) => {$(
         #[inline(always)]
-        fn $method<V: Visitor<'de>>(self, $visitor: V) -> Result<V::Value> {
+        fn $method<V: Visitor<'de>>(self, $($(_: $hint,)*)? $visitor: V) -> Result<V::Value> {
             let $player = self;
             match $player.take_if(tag::$tag) {
                 Some($argument) => $visit,
-                None => $player.deserialize_any($visitor),
+                None => $player.unlikely($visitor),
             }
         }
     )*};
 }
 
 impl<'de> Deserializer<'de> for &mut Player<'de> {
-    type Error = Error;
+    type Error = Mute;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let [tag] = self.array()?;
@@ -106,7 +110,7 @@ impl<'de> Deserializer<'de> for &mut Player<'de> {
             tag::SEQ => visitor.visit_seq(self),
             tag::MAP => visitor.visit_map(self),
             tag::ENUM => visitor.visit_enum(self),
-            _ => Err(out_of_step()),
+            _ => Err(Mute),
         }
     }
 
@@ -120,16 +124,20 @@ impl<'de> Deserializer<'de> for &mut Player<'de> {
         => |player, visitor| U64(bytes) { visitor.visit_u64(u64::from_le_bytes(bytes)) }
     }
 
+    likely! {
+        deserialize_struct(&str, &[&str]) => |player, visitor| MAP([]) { visitor.visit_map(player) }
+    }
+
     likely! { deserialize_option => |player, visitor| SOME([]) { visitor.visit_some(player) } }
 
     serde::forward_to_deserialize_any! {
         bool i8 i16 i128 u8 u16 u128 f32 f64 char bytes byte_buf
-        unit unit_struct newtype_struct seq tuple tuple_struct map struct enum ignored_any
+        unit unit_struct newtype_struct seq tuple tuple_struct map enum ignored_any
     }
 }
 
 impl<'de> SeqAccess<'de> for Player<'de> {
-    type Error = Error;
+    type Error = Mute;
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
@@ -138,7 +146,7 @@ impl<'de> SeqAccess<'de> for Player<'de> {
 }
 
 impl<'de> MapAccess<'de> for Player<'de> {
-    type Error = Error;
+    type Error = Mute;
 
     #[inline]
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
@@ -152,7 +160,7 @@ impl<'de> MapAccess<'de> for Player<'de> {
 }
 
 impl<'de> EnumAccess<'de> for &mut Player<'de> {
-    type Error = Error;
+    type Error = Mute;
     type Variant = Self;
 
     #[inline]
@@ -162,7 +170,7 @@ impl<'de> EnumAccess<'de> for &mut Player<'de> {
 }
 
 impl<'de> VariantAccess<'de> for &mut Player<'de> {
-    type Error = Error;
+    type Error = Mute;
 
     fn unit_variant(self) -> Result<()> {
         Ok(())

@@ -10,13 +10,14 @@ use serde::de::{
 
 use super::tag;
 use crate::data::Data;
+use crate::mute::Mute;
 
 /// Deserializes a value and appends its tape to `out`, or nothing if no tape can stand for it.
 #[inline]
 pub(crate) fn record<'de, T: Deserialize<'de>>(
-    input: Data<'de>,
+    input: Data<'de, Mute>,
     out: &mut Vec<u8>,
-) -> serde_json::Result<T> {
+) -> Result<T, Mute> {
     let start = out.len();
     let mut tape = Tape { bytes: std::mem::take(out), json: input.json, spoiled: false };
     let value = T::deserialize(tape.wrap(input));
