@@ -16,6 +16,7 @@ mod files_are_plain_sqlite;
 mod imports_are_all_or_nothing;
 mod kurrent_scripts_agree;
 mod languages_conform;
+mod large_folds_keep_the_rule;
 mod late_events;
 mod limits_hold;
 mod links_lead_to_their_events;

@@ -245,17 +245,111 @@ fn sql_joins_events_and_projections_and_waits_only_for_those_that_it_reads() {
 }
 
 #[test]
+fn sql_finds_the_events_that_the_view_in_the_file_has() {
+    let (store, mut random) = (Fixture::new(), Rng::with_seed(4));
+    store.add_all((0..600).map(|nth| {
+        let stream = *random.choice(&["a", "A", "b-1", "5"]).unwrap();
+        let mut row = timed(stream, random.u64(..100), json!({"n": nth, "é": "\t"}));
+        row["type"] = json!(random.choice(["T", "t", "U"]));
+        if nth % 7 == 0 {
+            (row["id"], row["metadata"]) = (json!(format!("id {nth}")), json!([nth]));
+        }
+        row
+    }));
+    store.link("b-1", "3@a");
+    store.delete("a", Some(foldhost::Revision(2))).unwrap();
+    let conditions = [
+        "TRUE",
+        "position = 77",
+        "position = '77'",
+        "position > 76.5 AND position <= 300",
+        "position BETWEEN -5 AND 9",
+        "position < 0 OR position >= 601",
+        "position IN (500, 3, 9999) AND stream > ''",
+        "stream = 'a'",
+        "stream = 'a' COLLATE NOCASE",
+        "stream = 'a' AND stream = 'A'",
+        "stream IN ('b-1', 'absent', '5') AND position > 100 AND position < 400",
+        "stream IN (SELECT position FROM events)",
+        "stream IN (SELECT 'A' COLLATE NOCASE)",
+        "stream = 5 OR stream = NULL",
+        "stream = (SELECT stream FROM events WHERE position = 9) AND position = 9",
+        "stream = 'b-1' AND type = '$>'",
+        "type = 't' AND position >= 64",
+        "type IN ('U', 'T') AND revision = '4'",
+        "position IN (SELECT one.position FROM events AS one JOIN events AS other USING (stream)
+                      WHERE other.position = one.position + 1)",
+    ];
+    let (view, mut found) = (store.sqlite("events.db"), 0);
+    for condition in conditions {
+        for end in ["position", "position DESC", "position DESC LIMIT 3 OFFSET 1", "type, position"]
+        {
+            let sql = format!(
+                "SELECT json_group_array(json_array(position, stream, revision, type, time, data || '', id, metadata || '')) AS rows
+                 FROM (SELECT * FROM events WHERE {condition} ORDER BY {end})"
+            );
+            let expected: String = view.query_row(&sql, [], |row| row.get(0)).unwrap();
+            found += usize::from(expected != "[]");
+            assert_eq!(
+                store.rows(&sql, Freshness::default()).unwrap()[0]["rows"],
+                expected,
+                "{sql}"
+            );
+        }
+    }
+    assert!(found > 3 * conditions.len(), "{found}");
+}
+
+#[test]
+fn sql_sees_one_moment_of_the_log_once_emitters_have_caught_up() {
+    let store = Fixture::new();
+    let emitter = json!({"define": {"from": {"streams": ["s"]}}, "always": {"emit": ["out"]}});
+    store.deploy("p", &Guest::Raw.with(emitter)).unwrap();
+    store.add_all((0..500).map(|_| row("s", json!({"pad": "x".repeat(100)}))));
+    let joined = "SELECT count(*) AS n FROM events JOIN (SELECT 'out' AS stream) USING (stream)";
+    assert_eq!(store.rows(joined, Freshness::default()).unwrap(), json!([{"n": 500}]));
+
+    let mut rows = 0;
+    let twice = "SELECT 1 FROM events WHERE stream = 's' UNION ALL SELECT 1 FROM events WHERE position <= 500";
+    let delete_meanwhile = |_: foldhost::SqlRow<'_>| {
+        if rows == 0 {
+            store.delete("s", None).unwrap();
+        }
+        rows += 1;
+        ControlFlow::Continue(())
+    };
+    store.sql(twice, Freshness::Stale, delete_meanwhile).unwrap();
+    assert_eq!(rows, 1000);
+}
+
+#[test]
+fn one_result_at_a_position_lacks_what_another_keys_fault_skips() {
+    let store = Fixture::new();
+    let module = Guest::Batch.defined(json!({"from": {"streams": ["a", "b"]}}));
+    store
+        .deploy_with("p", &module, &foldhost::Deploy { skip_faults: true, ..Default::default() })
+        .unwrap();
+    store.add("b", json!({}));
+    store.link("b", "0@a");
+    store.add("a", json!({"do": "error", "only": "a"}));
+    let then = store.get("p", "b", Freshness::At(Position(3), Freshness::USUAL_WAIT)).unwrap();
+    assert_eq!(then.state, store.get("p", "b", Freshness::default()).unwrap().state);
+}
+
+#[test]
 fn sql_can_only_read() {
     let store = Fixture::new();
     store.add("s", json!({}));
     let copy = store.file("copy.db").display().to_string();
     let refused = [
-        "DELETE FROM blocks",
+        "DELETE FROM _builds",
+        "DELETE FROM events",
+        "SELECT * FROM modules",
         "DROP VIEW events",
         "PRAGMA user_version = 9",
         "CREATE TEMP TABLE t (x)",
         "BEGIN",
-        "SELECT 1; DELETE FROM blocks",
+        "SELECT 1; DELETE FROM _builds",
         "SELECT load_extension('absent')",
         "SELEC 1",
         r#"SELECT "mistyped" FROM events"#,
@@ -293,6 +387,11 @@ fn results_at_a_position_are_those_that_were_stored_then() {
     store.add("bad", json!({"do": "error"}));
     let (stored, head) = (store.status("p").unwrap(), store.info().unwrap().position);
     for (position, states) in history {
+        for key in ["3", "19", "absent"] {
+            let alone =
+                store.get("p", key, Freshness::At(position, Freshness::USUAL_WAIT)).unwrap();
+            assert_eq!(alone.state.map(String::from).as_ref(), states.get(key));
+        }
         assert_eq!(at(position).unwrap(), states);
     }
     assert_eq!(at(head).unwrap_err().kind(), ErrorKind::Projection);

@@ -124,7 +124,7 @@ fn a_bad_request_names_its_cause_and_writes_nothing() {
         ("PUT projections/..%2Fq", "", 400, "cannot name a projection"),
         ("POST projections/..%2Fq/pause", "", 404, "no projection"),
         ("POST projections/p/rollback", "", 400, "no other version"),
-        ("POST sql", r#"{"sql":"DELETE FROM blocks"}"#, 400, "only a SELECT"),
+        ("POST sql", r#"{"sql":"DELETE FROM _builds"}"#, 400, "only a SELECT"),
         ("POST sql", r#"{"sql":"SELECT nothing"}"#, 400, "bad SQL"),
         ("PATCH limits", r#"{"cpu_ms":1}"#, 400, "must be from"),
         ("PUT events", "", 405, "method"),

@@ -42,15 +42,26 @@ type Idle = Mutex<Vec<Connection>>;
 pub(crate) struct Database {
     path: PathBuf,
     format: &'static Format,
+    is_frozen: bool,
     idle: Arc<Idle>,
     /// Queues this process's writers, which SQLite would leave polling.
     writer: Mutex<()>,
 }
 
 impl Database {
+    fn new(path: PathBuf, format: &'static Format) -> Self {
+        Self { path, format, is_frozen: false, idle: Arc::default(), writer: Mutex::default() }
+    }
+
+    /// One snapshot of a file that has the present format. It is that of one connection, so its user must
+    /// not hold two leases at once.
+    pub fn frozen(path: PathBuf, format: &'static Format) -> Self {
+        Self { is_frozen: true, ..Self::new(path, format) }
+    }
+
     /// Opens the file. It is created, or brought to the present format, while holding `creation_lock`.
     pub fn open(path: PathBuf, format: &'static Format, creation_lock: &Path) -> Result<Self> {
-        let database = Self { path, format, idle: Arc::default(), writer: Mutex::default() };
+        let database = Self::new(path, format);
         database.prepare(creation_lock).map_err(|error| Error::file(&database.path, error))?;
         Ok(database)
     }
@@ -59,8 +70,7 @@ impl Database {
     ///
     /// It has only that one connection, so its user must not hold two leases at once.
     pub fn temporary(format: &'static Format) -> Result<Self> {
-        let database =
-            Self { path: PathBuf::new(), format, idle: Arc::default(), writer: Mutex::default() };
+        let database = Self::new(PathBuf::new(), format);
         database.connection()?.execute_batch(&format.steps.concat())?;
         Ok(database)
     }
@@ -122,12 +132,19 @@ impl Database {
         let connection = idle.map_or_else(|| self.connect(), Ok)?;
         Ok(Lease {
             database: self,
-            connection: Pooled { idle: self.idle.clone(), connection: Some(connection) },
+            connection: Pooled {
+                idle: self.idle.clone(),
+                connection: Some(connection),
+                is_frozen: self.is_frozen,
+            },
         })
     }
 
     fn connect(&self) -> Result<Connection> {
-        let flags = OpenFlags::default().difference(OpenFlags::SQLITE_OPEN_URI);
+        let flags = match self.is_frozen {
+            true => OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+            false => OpenFlags::default().difference(OpenFlags::SQLITE_OPEN_URI),
+        };
         let connection = Connection::open_with_flags(&self.path, flags)?;
         connection.busy_timeout(WAIT_FOR_WRITER)?;
         connection.set_prepared_statement_cache_capacity(64);
@@ -138,6 +155,9 @@ impl Database {
              {}",
             self.format.pragmas
         ))?;
+        if self.is_frozen {
+            connection.execute_batch("BEGIN")?;
+        }
         Ok(connection)
     }
 
@@ -195,6 +215,10 @@ pub(crate) fn bytes(connection: &Connection, schema: &str) -> Result<u64> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum PageCache {
     Usual,
+    /// For a transaction that appends more than any cache holds. A page that is changed again after it has
+    /// left the cache makes the commit read and write the whole WAL once more, and this keeps the
+    /// inner pages of a table until it has grown past them.
+    Appending,
     /// For one long job that works on an index of millions of keys in no order. The job's owner
     /// goes back to the usual one at its end.
     Wide,
@@ -204,6 +228,7 @@ impl PageCache {
     pub fn give_to(self, connection: &Connection) -> Result<()> {
         Ok(connection.execute_batch(match self {
             Self::Usual => "PRAGMA cache_size = -2000",
+            Self::Appending => "PRAGMA cache_size = -32768",
             Self::Wide => "PRAGMA cache_size = -196608",
         })?)
     }
@@ -218,7 +243,7 @@ pub(crate) struct Lease<'a> {
 impl Lease<'_> {
     /// A transaction that takes no write lock on the file. It may write temporary tables.
     pub fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        self.transact("BEGIN", work)
+        if self.database.is_frozen { work(self) } else { self.transact("BEGIN", work) }
     }
 
     /// Keeps to the snapshot of its next read for as long as the result lives.
@@ -289,6 +314,7 @@ impl Drop for Held {
 struct Pooled {
     idle: Arc<Idle>,
     connection: Option<Connection>,
+    is_frozen: bool,
 }
 
 impl Pooled {
@@ -301,7 +327,7 @@ impl Drop for Pooled {
     fn drop(&mut self) {
         let mut idle = self.idle.lock();
         if idle.len() < IDLE_CONNECTIONS {
-            idle.extend(self.connection.take().filter(Connection::is_autocommit));
+            idle.extend(self.connection.take().filter(|it| self.is_frozen || it.is_autocommit()));
         }
     }
 }

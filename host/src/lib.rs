@@ -33,6 +33,7 @@ mod package;
 mod project;
 mod protocol;
 mod results;
+mod scattered;
 mod server;
 mod slots;
 mod sql;

@@ -5,10 +5,14 @@ use std::sync::LazyLock;
 
 use compact_str::CompactString;
 use foldhash::quality::RandomState;
-use hashbrown::HashTable;
+
+use crate::scattered;
 
 /// About what a slot costs, here and in its owner's own tables, beside a long key's text.
 const SLOT_BYTES: usize = 64;
+const VACANT: (KeyHash, u32) = (KeyHash(0), u32::MAX);
+/// Keys are looked up so many at a time.
+const AT_ONCE: usize = 256;
 
 /// Seeded for each process, so that nobody can choose keys that collide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,16 +29,12 @@ impl KeyHash {
     pub fn lane(self, lanes: usize) -> usize {
         ((u64::from(self.0) * lanes as u64) >> 32) as usize
     }
-
-    /// The table looks at both ends of 64 bits, and a lane's hashes all start alike.
-    fn spread(self) -> u64 {
-        u64::from(self.0).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-    }
 }
 
 #[derive(Default)]
 pub(crate) struct Slots {
-    table: HashTable<(KeyHash, u32)>,
+    /// Open addressing, at most half full. A library's table gives no way to read ahead.
+    table: Vec<(KeyHash, u32)>,
     keys: Vec<CompactString>,
     key_bytes: usize,
 }
@@ -54,36 +54,75 @@ impl Slots {
     }
 
     /// Each key's slot. A new key takes the next one.
-    ///
-    /// Slots are first guessed by hash alone, and their keys touched. Those loops are so short that their
-    /// cache misses overlap, which makes the three together faster than one.
-    pub fn find_or_add<'k, I>(&mut self, keys: impl Fn() -> I) -> Vec<u32>
-    where
-        I: Iterator<Item = (&'k str, KeyHash)>,
-    {
-        let guess = |hash: KeyHash| self.table.find(hash.spread(), |(own, _)| *own == hash);
-        let mut slots: Vec<_> =
-            keys().map(|(_, hash)| guess(hash).map_or(u32::MAX, |it| it.1)).collect();
-        for guessed in slots.iter().filter_map(|&slot| self.keys.get(slot as usize)) {
-            std::hint::black_box(guessed.len());
-        }
-        for (slot, (key, hash)) in slots.iter_mut().zip(keys()) {
-            if self.keys.get(*slot as usize).is_none_or(|guessed| guessed != key) {
-                *slot = self.slot_of(key, hash);
+    pub fn find_or_add<'k>(
+        &mut self,
+        mut keys: impl Iterator<Item = (&'k str, KeyHash)>,
+    ) -> Vec<u32> {
+        let (mut slots, mut batch) = (Vec::with_capacity(keys.size_hint().0), Vec::new());
+        loop {
+            batch.extend(keys.by_ref().take(AT_ONCE));
+            if batch.is_empty() {
+                return slots;
             }
+            self.make_room(self.len() + batch.len());
+            // Most keys are where their hashes point.
+            let guesses = || batch.iter().map(|&(_, hash)| self.table[self.home(hash)].1);
+            scattered::warm(guesses().map(|slot| slot as u8));
+            if let Some(last) = self.len().checked_sub(1) {
+                scattered::warm(
+                    guesses().map(|slot| self.keys[last.min(slot as usize)].len() as u8),
+                );
+            }
+            slots.extend(batch.drain(..).map(|(key, hash)| self.slot_of(key, hash)));
         }
-        slots
     }
 
+    pub fn find(&self, key: &str) -> Option<u32> {
+        let place = (!self.table.is_empty()).then(|| self.place_of(key, KeyHash::of(key)))?;
+        (self.table[place] != VACANT).then_some(self.table[place].1)
+    }
+
+    #[inline]
+    fn place_of(&self, key: &str, hash: KeyHash) -> usize {
+        self.search(hash, |own, slot| own == hash && self.keys[slot as usize] == key)
+    }
+
+    /// The low bits, since a lane's hashes all start alike.
+    fn home(&self, hash: KeyHash) -> usize {
+        hash.0 as usize & (self.table.len() - 1)
+    }
+
+    /// The first place from the hash's own on that is vacant or is `wanted`.
+    #[inline]
+    fn search(&self, hash: KeyHash, wanted: impl Fn(KeyHash, u32) -> bool) -> usize {
+        let mut place = self.home(hash);
+        while self.table[place] != VACANT && !wanted(self.table[place].0, self.table[place].1) {
+            place = (place + 1) & (self.table.len() - 1);
+        }
+        place
+    }
+
+    fn make_room(&mut self, keys: usize) {
+        if self.table.len() < 2 * keys {
+            let larger = vec![VACANT; (2 * keys).next_power_of_two()];
+            for entry in std::mem::replace(&mut self.table, larger) {
+                if entry != VACANT {
+                    let place = self.search(entry.0, |_, _| false);
+                    self.table[place] = entry;
+                }
+            }
+        }
+    }
+
+    #[inline]
     fn slot_of(&mut self, key: &str, hash: KeyHash) -> u32 {
-        let is_key = |&(own, slot): &(KeyHash, u32)| own == hash && self.keys[slot as usize] == key;
-        let entry = self.table.entry(hash.spread(), is_key, |(own, _)| own.spread());
-        let entry = entry.or_insert_with(|| {
+        let place = self.place_of(key, hash);
+        if self.table[place] == VACANT {
+            self.table[place] = (hash, self.keys.len() as u32);
             self.keys.push(key.into());
             self.key_bytes += key.len();
-            (hash, self.keys.len() as u32 - 1)
-        });
-        entry.get().1
+        }
+        self.table[place].1
     }
 }
 
@@ -95,7 +134,7 @@ mod tests {
     fn keys_with_equal_hashes_get_slots_of_their_own() {
         let mut slots = Slots::default();
         let mut find =
-            |keys: &[&'static str]| slots.find_or_add(|| keys.iter().map(|&key| (key, KeyHash(7))));
+            |keys: &[&'static str]| slots.find_or_add(keys.iter().map(|&key| (key, KeyHash(7))));
         assert_eq!(find(&["a", "b", "a"]), [0, 1, 0]);
         assert_eq!(find(&["c", "b", "a"]), [2, 1, 0]);
     }

@@ -91,9 +91,7 @@ fn keys_of(
             (job.program.start(interface, &Memory::new(job.limits))?, Vec::new());
         for inputs in inputs.chunks(MEMBERS_PER_CALL) {
             let piece = route(job, guest.as_mut(), inputs, 0, 1)?.remove(0);
-            keys.extend(
-                piece.steps().map(|(key, step)| (key.into(), piece.mark_of(step) as usize)),
-            );
+            keys.extend(piece.steps().map(|(key, it)| (key.into(), it.mark as usize)));
         }
         Ok(keys)
     };
@@ -119,9 +117,8 @@ fn keys_of(
 
 /// Stages the keys' states, folded from nothing.
 fn refold(job: &Job<'_>, draft: &mut Draft<'_>, keys: &[String]) -> Result<End> {
-    let blank =
-        |key: &String| Change { key: key.into(), state: None, inputs: Vec::new(), late: true };
-    draft.stage(&keys.iter().map(blank).collect::<Vec<_>>())?;
+    let blanks = keys.iter().map(|key| Change { key, late: true, ..Change::default() });
+    draft.stage(&[blanks.collect()])?;
     let (mut nth, mut after) = (0, None);
     while nth < keys.len() {
         let mut members = Vec::new();

@@ -87,13 +87,31 @@ pub(super) struct Stumble {
     pub marks: RangeInclusive<u64>,
     /// It failed to give up a state, which any input since the last commit may have spoiled.
     pub on_save: bool,
+    /// How they are to be folded next, to find the one that failed.
+    pub next: Calls,
 }
 
-impl Stop {
-    pub fn new(failure: Failure, marks: RangeInclusive<u64>, on_save: bool) -> Self {
+/// How a pass hands inputs to its guests, from the fastest way to the most telling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Calls {
+    /// A whole round, sorted by key.
+    ByKey,
+    /// A parcel at a time.
+    AsFed,
+    /// One mark at a time.
+    Singly,
+}
+
+impl Stumble {
+    pub fn at(marks: RangeInclusive<u64>) -> Self {
+        Self { marks, on_save: false, next: Calls::Singly }
+    }
+
+    /// What a failure among its marks comes to.
+    pub fn or_error(self, failure: Failure) -> Stop {
         match failure {
-            Failure::Guest(_) => Self::Stumble(Stumble { marks, on_save }),
-            Failure::Host(error) => Self::Error(error),
+            Failure::Guest(_) => Stop::Stumble(self),
+            Failure::Host(error) => Stop::Error(error),
         }
     }
 }

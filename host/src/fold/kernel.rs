@@ -7,7 +7,7 @@
 use foldhost_wire::present;
 
 use super::feed::{Feed, Input};
-use super::job::{Cure, End, Job, Run, Stop, Stumble, Timing};
+use super::job::{Calls, Cure, End, Job, Run, Stop, Stumble, Timing};
 use super::lane::Lane;
 use super::outlet;
 use super::pass::Pass;
@@ -53,18 +53,22 @@ pub(super) fn run<F: Feed>(
             done = next;
             continue;
         }
-        let (upto, singly) = match &suspects {
-            None => (last, false),
-            Some(Stumble { marks, .. }) if next < *marks.start() => (marks.start() - 1, false),
-            Some(Stumble { marks, on_save: true }) => (next.midpoint(*marks.end()), false),
-            Some(Stumble { marks, on_save: false }) => (*marks.end(), true),
+        let (upto, calls) = match &suspects {
+            None => (last, Calls::ByKey),
+            Some(Stumble { marks, .. }) if next < *marks.start() => {
+                (marks.start() - 1, Calls::ByKey)
+            }
+            Some(Stumble { marks, on_save: true, .. }) => {
+                (next.midpoint(*marks.end()), Calls::AsFed)
+            }
+            Some(Stumble { marks, next, .. }) => (*marks.end(), *next),
         };
-        match pass.advance(draft, done, upto, singly) {
+        match pass.advance(draft, done, upto, calls) {
             Ok(reached) => done = reached,
             Err(Stop::Error(error)) => return Err(error),
             Err(Stop::Stumble(mut stumble)) => {
                 // One call at a time has not narrowed it, so halve it.
-                stumble.on_save |= singly && stumble.marks == (next..=upto);
+                stumble.on_save |= calls == Calls::Singly && stumble.marks == (next..=upto);
                 suspects = Some(stumble);
                 pass.reset();
             }
@@ -125,14 +129,12 @@ impl<'a> Alone<'a, '_> {
         let routed = self.on_fresh_lane(|lane, _| {
             route(job, lane.guest.as_mut(), std::slice::from_ref(input), 0, 1)
         })?;
-        for (key, step) in routed.iter().flat_map(Piece::steps) {
+        for (key, _) in routed.iter().flat_map(Piece::steps) {
             if self.key.replace(key.into()).is_some() {
                 (job.go_on)(self.draft.temporary_bytes()?)?;
             }
-            let mut piece = Piece::default();
-            piece.push((0, input), &[], key, step.hash);
             let (changes, outputs) = self.on_fresh_lane(|lane, draft| {
-                lane.apply(&piece, draft)?;
+                lane.apply(&Piece::single(input, key), draft)?;
                 Ok((lane.save(2 * job.limits[Limit::MemoryBytes])?, lane.take_outputs()))
             })?;
             self.output_bytes += outputs.iter().map(Output::bytes).sum::<usize>();
@@ -140,7 +142,7 @@ impl<'a> Alone<'a, '_> {
                 .check(Limit::MemoryBytes, self.output_bytes, "the list of outputs")
                 .map_err(Failure::guest)?;
             self.outputs.extend(outputs);
-            self.draft.stage(&changes)?;
+            self.draft.stage(&[changes])?;
         }
         Ok(())
     }

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use compact_str::CompactString;
-use foldhost_wire::{self as wire, Reader};
+use foldhost_wire::{self as wire, Events, Reader};
 
 use super::job::{Job, Timing};
 use super::outlet;
 use super::route::Piece;
+use super::tasks::{self, Task};
 use crate::guest::{Failure, Guest, Interface, Memory, Spare, checked_state};
 use crate::model::{Limit, Output};
-use crate::results::{Change, Draft, Recalled, Stamp};
+use crate::results::{Change, Changes, Draft, Recalled, Stamp};
+use crate::scattered;
 use crate::slots::Slots;
 
 /// About how much one call to `save` should return.
@@ -85,36 +86,61 @@ impl<'a> Lane<'a> {
         self.slots.len()
     }
 
-    pub fn apply(&mut self, piece: &Piece, draft: &Draft<'_>) -> Result<(), Failure> {
+    /// Gives each key of one piece a loaded slot, and adds what can be folded now to `tasks`.
+    pub fn enlist(
+        &mut self,
+        (nth, piece): (usize, &Piece),
+        draft: &Draft<'_>,
+        tasks: &mut Vec<Task>,
+    ) -> Result<(), Failure> {
         let known = self.slots.len();
-        let slots = self.slots.find_or_add(|| piece.steps().map(|(key, step)| (key, step.hash)));
-        let mut work: Vec<_> =
-            piece.steps().zip(slots).map(|((_, step), slot)| [step.event, slot]).collect();
+        let slots = self.slots.find_or_add(piece.steps().map(|(key, step)| (key, step.hash)));
         self.load(known, draft)?;
-        for &[_, slot] in &work {
+        tasks.reserve(slots.len());
+        for ((index, step), slot) in (0..).zip(&piece.steps).zip(slots) {
             self.changed[slot as usize] = true;
+            if self.timing == Timing::AsFed || self.note(slot, step.stamp) {
+                tasks.push(Task { slot, piece: nth as u32, step: index, event: step.event });
+            }
         }
-        if self.timing != Timing::AsFed {
-            let mut stamps = piece.steps().map(|(_, step)| step.stamp);
-            work.retain(|&[_, slot]| stamps.next().is_some_and(|stamp| self.note(slot, stamp)));
-        }
-        work.iter_mut().for_each(|[_, slot]| *slot += self.first_slot);
-        let written =
-            if work.is_empty() { Vec::new() } else { self.guest.apply(&piece.events, &work)? };
+        Ok(())
+    }
+
+    /// Folds a piece as it was fed, in one call to the guest.
+    pub fn apply(&mut self, piece: &Piece, draft: &Draft<'_>) -> Result<(), Failure> {
+        let (mut tasks, pieces) = (Vec::new(), std::slice::from_ref(piece));
+        self.enlist((0, piece), draft, &mut tasks)?;
+        let indexes = tasks.iter().map(|task| piece.steps[task.step as usize].index);
+        if tasks.is_empty() { Ok(()) } else { self.call(pieces, &tasks, &piece.events, indexes) }
+    }
+
+    /// Does tasks that were enlisted from `pieces`, in one call to the guest.
+    pub fn fold(&mut self, pieces: &[Piece], tasks: &[Task]) -> Result<(), Failure> {
+        self.call(pieces, tasks, &tasks::gather(pieces, tasks), 0..)
+    }
+
+    /// `indexes` tell which of the `events` each task has.
+    fn call(
+        &mut self,
+        pieces: &[Piece],
+        tasks: &[Task],
+        events: &Events,
+        indexes: impl Iterator<Item = u32>,
+    ) -> Result<(), Failure> {
+        let pair = |(task, index): (&Task, u32)| [index, self.first_slot + task.slot];
+        let work: Vec<_> = tasks.iter().zip(indexes).map(pair).collect();
+        let written = self.guest.apply(events, &work)?;
         if written.is_empty() {
             return Ok(());
         }
-        let events: Vec<_> = piece.events.iter().collect();
+        let events: Vec<_> = events.iter().collect();
         for (index, written) in written {
             let malformed = || Failure::guest("`apply` gave a malformed reply");
-            let &[event, slot] = work.get(index as usize).ok_or_else(malformed)?;
-            let cause = (piece.arrival(index), &events[event as usize]);
-            let output = outlet::checked(
-                self.job,
-                written,
-                cause,
-                &self.slots.keys()[(slot - self.first_slot) as usize],
-            )?;
+            let task = tasks.get(index as usize).ok_or_else(malformed)?;
+            let arrival = pieces[task.piece as usize].steps[task.step as usize].stamp.1;
+            let cause = (arrival, &events[work[index as usize][0] as usize]);
+            let key = &self.slots.keys()[task.slot as usize];
+            let output = outlet::checked(self.job, written, cause, key)?;
             self.output_bytes += output.bytes();
             self.outputs.push(output);
         }
@@ -172,51 +198,41 @@ impl<'a> Lane<'a> {
     }
 
     /// What has changed since the last save, in key order. The states may take up `most_bytes`.
-    pub fn save(&mut self, most_bytes: u64) -> Result<Vec<Change>, Failure> {
-        let mut keys: Vec<_> = (self.slots.keys().iter().map(CompactString::as_str).zip(0_u32..))
-            .filter(|&(_, slot)| std::mem::take(&mut self.changed[slot as usize]))
-            .collect();
-        keys.sort_unstable();
+    pub fn save(&mut self, most_bytes: u64) -> Result<Changes, Failure> {
+        let noted = std::mem::take(&mut self.noted);
+        let noted = noted.iter().map(|&(slot, stamp)| (slot as usize, stamp));
+        let (stamps, ends) = scattered::grouped(noted, self.latest.len());
+        // In this order the guest finds its states one after another in memory.
+        let changed = (0..)
+            .zip(&mut self.changed)
+            .filter_map(|(slot, it)| std::mem::take(it).then_some(slot));
+        let (late, folded): (Vec<u32>, Vec<u32>) =
+            changed.partition(|&slot| self.latest.get(slot as usize) == Some(&LATE));
 
-        let mut change_of = vec![0; self.latest.len()];
-        let mut changes = Vec::with_capacity(keys.len());
-        for (index, &(key, slot)) in keys.iter().enumerate() {
-            if let Some(place) = change_of.get_mut(slot as usize) {
-                *place = index;
+        let (mut changes, mut inputs) =
+            (Changes::with_capacity(late.len() + folded.len()), Vec::new());
+        let mut add = |slot: u32, state: Option<&str>, late: bool| {
+            if !stamps.is_empty() {
+                stamps[scattered::place_of(slot as usize, &ends)].clone_into(&mut inputs);
+                inputs.sort_unstable();
+                // An event that comes through several links is noted once.
+                inputs.dedup();
             }
-            let late = self.latest.get(slot as usize) == Some(&LATE);
-            changes.push(Change { key: key.into(), state: None, inputs: Vec::new(), late });
-        }
-        for (slot, stamp) in self.noted.drain(..) {
-            let inputs = &mut changes[change_of[slot as usize]].inputs;
-            // An event that comes through several links is noted once.
-            if inputs.last() != Some(&stamp) {
-                inputs.push(stamp);
-            }
-        }
-        let mut folded = Vec::with_capacity(keys.len());
-        for (change, (_, slot)) in changes.iter_mut().zip(keys) {
-            if change.late {
-                change.inputs.sort_unstable();
-            } else {
-                folded.push((slot, &mut change.state));
-            }
-        }
-        self.fetch_states(&mut folded, most_bytes)?;
-        Ok(changes)
-    }
+            changes.push(Change {
+                key: &self.slots.keys()[slot as usize],
+                state,
+                inputs: &inputs,
+                late,
+            });
+        };
+        late.into_iter().for_each(|slot| add(slot, None, true));
 
-    fn fetch_states(
-        &mut self,
-        mut wanted: &mut [(u32, &mut Option<Box<str>>)],
-        most_bytes: u64,
-    ) -> Result<(), Failure> {
         let malformed = || Failure::guest("`save` gave a malformed reply");
-        let (mut at_once, mut bytes) = (1, 0);
+        let (mut left, mut at_once, mut bytes) = (folded.as_slice(), 1, 0);
         while let Some(group) =
-            wanted.split_off_mut(..at_once.min(wanted.len())).filter(|it| !it.is_empty())
+            left.split_off(..at_once.min(left.len())).filter(|it| !it.is_empty())
         {
-            let slots: Vec<_> = group.iter().map(|(slot, _)| slot + self.first_slot).collect();
+            let slots: Vec<_> = group.iter().map(|slot| slot + self.first_slot).collect();
             let reply = self.guest.save(&slots)?;
             bytes += reply.len() as u64;
             if bytes > most_bytes {
@@ -224,15 +240,16 @@ impl<'a> Lane<'a> {
             }
             at_once = (at_once * SAVE_BYTES / reply.len().max(1)).clamp(1, at_once * 4);
             let mut reply = Reader::new(&reply);
-            for (_, state) in group {
-                if let Some(json) = wire::present(reply.text().ok_or_else(malformed)?) {
-                    **state = Some(checked_state(json, self.job.limits)?.into());
-                }
+            for &slot in group {
+                let json = wire::present(reply.text().ok_or_else(malformed)?);
+                let state = json.map(|json| checked_state(json, self.job.limits)).transpose()?;
+                add(slot, state.as_deref(), false);
             }
             if !reply.rest().is_empty() {
                 return Err(malformed());
             }
         }
-        Ok(())
+        changes.sort();
+        Ok(changes)
     }
 }

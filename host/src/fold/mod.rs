@@ -1,7 +1,8 @@
 //! Folds a build up to a position. Following, catching up and rebuilding are all this one job.
 //!
-//! From the bottom up: a `feed` gives inputs, `route` sorts them into `lane`s by key, a `pass` runs the
-//! lanes in parallel, the `kernel` traces a failed pass to its event, and `time_order` refolds late keys.
+//! From the bottom up: a `feed` gives inputs, `route` deals them to `lane`s by key, a lane does its
+//! `share` of a round as `tasks`, a `pass` runs the lanes in parallel, the `kernel` traces a failed pass to
+//! its event, and `time_order` refolds late keys.
 //! `groups` does the like for results as input, and the `outlet` stands between outputs and the log.
 
 mod feed;
@@ -14,6 +15,8 @@ mod pace;
 mod pass;
 mod refold_feed;
 mod route;
+mod share;
+mod tasks;
 mod time_order;
 
 use self::feed::LogFeed;

@@ -8,6 +8,9 @@ const FIRST_ROUND: u64 = 4;
 const PARCELS_PER_LANE: u64 = 16;
 /// A parcel of small events then fits a core's own cache.
 const LARGEST_PARCEL: u64 = 1024;
+/// A round brings each state into the cache once, so large ones get rounds that are so many times as long.
+const LARGE_STATE: u64 = 4096;
+const LONG_ROUND: u64 = 4;
 
 /// Inputs per round.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +20,7 @@ pub(super) struct Pace(u64);
 pub(super) struct Cost {
     pub time: Duration,
     pub cpu_limit: Duration,
+    pub bytes_per_key: u64,
     pub memory_growth: u64,
     pub memory_limit: u64,
 }
@@ -30,7 +34,7 @@ impl Pace {
     }
 
     pub fn parcel(self, lanes: usize) -> u64 {
-        (self.0 / (PARCELS_PER_LANE * lanes as u64)).max(1)
+        (self.0 / (PARCELS_PER_LANE * lanes as u64)).clamp(1, LARGEST_PARCEL)
     }
 
     /// Keeps each call far inside the CPU limit, and each round's growth far inside the memory limit.
@@ -39,7 +43,8 @@ impl Pace {
         if cost.time > long || cost.memory_growth > cost.memory_limit / 8 {
             self.0 = (self.0 / 2).max(1);
         } else if cost.time < long / 4 && cost.memory_growth < cost.memory_limit / 32 {
-            self.0 = (self.0 * 2).min(LARGEST_PARCEL * PARCELS_PER_LANE * lanes as u64);
+            let length = if cost.bytes_per_key < LARGE_STATE { 1 } else { LONG_ROUND };
+            self.0 = (self.0 * 2).min(length * LARGEST_PARCEL * PARCELS_PER_LANE * lanes as u64);
         }
     }
 }

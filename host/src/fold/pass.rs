@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::feed::{Feed, Parcel};
-use super::job::{Job, Stop, Stumble, Timing};
+use super::job::{Calls, Job, Stop, Stumble, Timing};
 use super::lane::Lane;
 use super::outlet;
 use super::pace::{Cost, Pace};
 use super::route::{Piece, route};
+use super::share;
 use crate::guest::{Interface, Memory};
 use crate::model::{Limit, Result};
 use crate::results::Draft;
@@ -27,7 +28,9 @@ const INPUTS_PER_LANE: u64 = 32;
 const MOST_INPUTS_ON_SPARE: u64 = 256;
 /// A crash loses at most about this much work, unless commits would then take a large part of the time.
 const COMMIT_EVERY: Duration = Duration::from_secs(2);
-const LONGEST_ROUND: Duration = Duration::from_secs(2);
+/// A key that takes less than this is one cache line, which is quicker to miss than to sort for.
+const SCATTERED_STATE: u64 = 64;
+const CACHED_PER_LANE: u64 = 1 << 20;
 const WORK_PER_COMMIT: u32 = 10;
 const COMMIT_TIME_PER_KEY: Duration = Duration::from_micros(2);
 
@@ -39,6 +42,7 @@ pub(super) struct Pass<'a, F> {
     feed: &'a F,
     timing: Timing,
     memory: Arc<Memory>,
+    memory_at_start: u64,
     lanes: Vec<Lane<'a>>,
     pub most_lanes: usize,
     wanted_lanes: usize,
@@ -73,6 +77,7 @@ impl<'a, F: Feed> Pass<'a, F> {
             feed,
             timing,
             memory: Memory::new(job.limits),
+            memory_at_start: 0,
             lanes: Vec::new(),
             most_lanes: job.threads,
             wanted_lanes: 0,
@@ -96,14 +101,12 @@ impl<'a, F: Feed> Pass<'a, F> {
     }
 
     /// Folds from after `done` towards `last`, commits, and returns the mark reached.
-    ///
-    /// With `singly`, each call to a guest holds one event, so that a stumble names it.
     pub fn advance(
         &mut self,
         draft: &mut Draft<'_>,
         done: u64,
         last: u64,
-        singly: bool,
+        calls: Calls,
     ) -> Result<u64, Stop> {
         let started = Instant::now();
         self.start_lanes(draft, done + 1, last)?;
@@ -112,7 +115,7 @@ impl<'a, F: Feed> Pass<'a, F> {
         while goes_on {
             goes_on = reached == done || (reached < last && !self.is_commit_due(started));
             let upto = if goes_on { last } else { reached };
-            (reached, dealt) = self.round(draft, dealt, reached + 1, upto, singly)?;
+            (reached, dealt) = self.round(draft, dealt, reached + 1, upto, calls)?;
             self.feed.report(reached);
         }
         self.commit(draft, done + 1, reached)?;
@@ -140,8 +143,10 @@ impl<'a, F: Feed> Pass<'a, F> {
             {
                 let lane =
                     Lane::start(self.job, Interface::Fastest, self.timing, &self.memory, draft);
-                self.lanes.push(lane.map_err(|failure| Stop::new(failure, first..=last, false))?);
+                self.lanes
+                    .push(lane.map_err(|failure| Stumble::at(first..=last).or_error(failure))?);
             }
+            self.memory_at_start = self.memory.used();
             Ok(())
         })?
     }
@@ -152,9 +157,18 @@ impl<'a, F: Feed> Pass<'a, F> {
         self.memory.used().max(host_bytes as u64) > limit / 2
     }
 
+    fn keys(&self) -> usize {
+        self.lanes.iter().map(Lane::keys).sum()
+    }
+
+    /// What a key takes in the guests, beyond what they needed to start and a cache holds anyway.
+    fn bytes_per_key(&self) -> u64 {
+        let cached = CACHED_PER_LANE * self.lanes.len() as u64;
+        self.memory.used().saturating_sub(self.memory_at_start + cached) / self.keys().max(1) as u64
+    }
+
     fn is_commit_due(&self, started: Instant) -> bool {
-        let keys: usize = self.lanes.iter().map(Lane::keys).sum();
-        let commit_time = self.last_commit_time.max(COMMIT_TIME_PER_KEY * keys as u32);
+        let commit_time = self.last_commit_time.max(COMMIT_TIME_PER_KEY * self.keys() as u32);
         self.is_short_of_memory()
             || self.job.is_out_of_time()
             || started.elapsed() > COMMIT_EVERY.max(commit_time * WORK_PER_COMMIT)
@@ -167,45 +181,36 @@ impl<'a, F: Feed> Pass<'a, F> {
         mut dealt: Dealt,
         next: u64,
         last: u64,
-        singly: bool,
+        calls: Calls,
     ) -> Result<(u64, Dealt), Stop> {
         let (job, feed, lanes) = (self.job, self.feed, self.lanes.len());
         let (started, memory_before) = (Instant::now(), self.memory.used());
-        let count = if singly { 1 } else { self.pace.parcel(lanes) };
+        let count = if calls == Calls::Singly { 1 } else { self.pace.parcel(lanes) };
         let parcels_left = self.pace.round().div_ceil(count);
         let dispenser = Mutex::new(Dispenser { next, last, parcels_left, bytes: 0 });
         // Routing alone says nothing of what folding costs.
         let is_telling = !dealt.is_empty();
         dealt.resize_with(lanes, Vec::new);
+        let is_compact = self.bytes_per_key() < SCATTERED_STATE;
+        let calls = if calls == Calls::ByKey && is_compact { Calls::AsFed } else { calls };
 
         let work = |(lane, pieces): (&mut Lane<'_>, Vec<Piece>)| {
-            let began = Instant::now();
-            for piece in pieces {
-                if let Some(marks) = piece.marks() {
-                    // Slow inputs have come after quick ones. Starting over slowly keeps timeouts and pauses prompt.
-                    if began.elapsed() > LONGEST_ROUND {
-                        return Err(Stop::Stumble(Stumble { marks, on_save: false }));
-                    }
-                    lane.apply(&piece, draft)
-                        .map_err(|failure| Stop::new(failure, marks, false))?;
-                }
-            }
+            share::fold(lane, pieces, draft, calls)?;
             let (mut routed, mut new_bytes) = (Vec::new(), 0);
             loop {
                 let mut dispenser = dispenser.lock();
                 dispenser.bytes += new_bytes;
                 let Some(parcel) = dispenser.take(feed, count)? else { return Ok(routed) };
                 drop(dispenser);
-                let pieces =
+                let new =
                     route(job, lane.guest.as_mut(), &feed.open(&parcel)?, parcel.bytes, lanes)
-                        .map_err(|failure| Stop::new(failure, parcel.marks.clone(), false))?;
-                new_bytes = pieces.iter().map(Piece::bytes).sum();
-                routed.push((*parcel.marks.start(), pieces));
+                        .map_err(|failure| Stumble::at(parcel.marks.clone()).or_error(failure))?;
+                new_bytes = new.iter().map(Piece::bytes).sum();
+                routed.push((*parcel.marks.start(), new));
             }
         };
         let outcomes = job.workers.try_map(self.lanes.iter_mut().zip(dealt).collect(), work)?;
-        let mut routed = concat_or_earliest_stop(outcomes)?;
-
+        let mut routed: Vec<_> = all_or_earliest_stop(outcomes)?.into_iter().flatten().collect();
         routed.sort_unstable_by_key(|(first_mark, _)| *first_mark);
         let mut dealt: Dealt = (0..lanes).map(|_| Vec::new()).collect();
         for (_, pieces) in routed {
@@ -214,6 +219,7 @@ impl<'a, F: Feed> Pass<'a, F> {
         let cost = Cost {
             time: started.elapsed(),
             cpu_limit: Duration::from_millis(job.limits[Limit::CpuMillis]),
+            bytes_per_key: self.bytes_per_key(),
             memory_growth: self.memory.used().saturating_sub(memory_before),
             memory_limit: job.limits[Limit::MemoryBytes],
         };
@@ -229,20 +235,18 @@ impl<'a, F: Feed> Pass<'a, F> {
         // JSON is often larger than the values in the guest, but not without bound.
         let most_bytes = 2 * self.job.limits[Limit::MemoryBytes] / self.lanes.len() as u64;
         let save = |lane: &mut Lane<'_>| {
-            lane.save(most_bytes).map_err(|failure| Stop::new(failure, first..=last, true))
+            let stumble = Stumble { on_save: true, ..Stumble::at(first..=last) };
+            lane.save(most_bytes).map_err(|failure| stumble.or_error(failure))
         };
         let outcomes = self.job.workers.try_map(self.lanes.iter_mut().collect(), save)?;
-        let mut changes = concat_or_earliest_stop(outcomes)?;
-        // A stable sort merges the lanes' sorted runs.
-        changes.sort_by(|a, b| a.key.cmp(&b.key));
+        let changes = all_or_earliest_stop(outcomes)?;
         let mut outputs = Vec::new();
         for lane in &mut self.lanes {
             outputs.append(&mut lane.take_outputs());
         }
         if let Some(refused) = outlet::admit(self.job, &mut outputs)? {
             // Only a feed whose marks are positions can have outputs.
-            let marks = refused.arrival..=refused.arrival;
-            return Err(Stop::Stumble(Stumble { marks, on_save: false }));
+            return Err(Stop::Stumble(Stumble::at(refused.arrival..=refused.arrival)));
         }
         draft.set_outputs(outputs);
         for lane in &mut self.lanes {
@@ -258,11 +262,11 @@ impl<'a, F: Feed> Pass<'a, F> {
 }
 
 /// The host's own errors come first: they say nothing about any event.
-fn concat_or_earliest_stop<T>(outcomes: Vec<Result<Vec<T>, Stop>>) -> Result<Vec<T>, Stop> {
+fn all_or_earliest_stop<T>(outcomes: Vec<Result<T, Stop>>) -> Result<Vec<T>, Stop> {
     let (mut all, mut stops) = (Vec::new(), Vec::new());
     for outcome in outcomes {
         match outcome {
-            Ok(items) => all.extend(items),
+            Ok(value) => all.push(value),
             Err(stop) => stops.push(stop),
         }
     }

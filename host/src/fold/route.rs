@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use foldhost_wire::{self as wire, Events, Reader, present};
+use foldhost_wire::{Events, Place, Reader, present};
 
 use super::feed::Input;
 use super::job::Job;
@@ -18,63 +18,65 @@ const MOST_PARCEL_BYTES: usize = 32 << 20;
 /// One lane's part of a parcel.
 #[derive(Default)]
 pub(super) struct Piece {
+    /// Each event once, however many of the lane's keys it has.
     pub events: Events,
-    /// By event.
-    marks: Vec<u64>,
     /// The index of the last event among its parcel's inputs.
     last_input: Option<usize>,
     keys: String,
-    steps: Vec<Step>,
+    pub steps: Vec<Step>,
 }
 
 /// One event to fold into one key.
 pub(super) struct Step {
-    /// An index into the piece's events.
-    pub event: u32,
+    /// Among the piece's events, which one it is and where.
+    pub index: u32,
+    pub event: Place,
     key_end: u32,
     pub hash: KeyHash,
+    pub mark: u64,
     pub stamp: Stamp,
 }
 
 impl Piece {
-    /// Adds a step, and the event unless the step before had it too.
+    /// One input, to fold into one key.
+    pub fn single(input: &Input<'_>, key: &str) -> Self {
+        let mut piece = Self::default();
+        piece.push((0, input), key, KeyHash::of(key), |events| events.push(&input.event));
+        piece
+    }
+
+    /// Adds a step, and has `pack` add the event unless the step before had it too.
     #[inline]
-    pub fn push(
+    fn push(
         &mut self,
         (nth, input): (usize, &Input<'_>),
-        parsed: &[u8],
         key: &str,
         hash: KeyHash,
+        pack: impl FnOnce(&mut Events) -> Place,
     ) {
-        if self.last_input.replace(nth) != Some(nth) {
-            self.events.push(&wire::Event { parsed, ..input.event });
-            self.marks.push(input.mark);
-        }
+        let (index, event) = match self.steps.last() {
+            Some(before) if self.last_input == Some(nth) => (before.index, before.event),
+            before => (before.map_or(0, |before| before.index + 1), pack(&mut self.events)),
+        };
+        self.last_input = Some(nth);
         self.keys.push_str(key);
-        self.steps.push(Step {
-            event: self.marks.len() as u32 - 1,
-            key_end: self.keys.len() as u32,
-            hash,
-            stamp: (input.event.time, input.arrival),
-        });
-    }
-
-    /// None if it is empty.
-    pub fn marks(&self) -> Option<RangeInclusive<u64>> {
-        Some(*self.marks.first()?..=*self.marks.last()?)
-    }
-
-    /// The position at which the input of the step with this index arrived.
-    pub fn arrival(&self, step: u32) -> u64 {
-        self.steps[step as usize].stamp.1
-    }
-
-    pub fn mark_of(&self, step: &Step) -> u64 {
-        self.marks[step.event as usize]
+        let (key_end, stamp) = (self.keys.len() as u32, (input.event.time, input.arrival));
+        self.steps.push(Step { index, event, key_end, hash, mark: input.mark, stamp });
     }
 
     pub fn bytes(&self) -> usize {
         self.events.as_bytes().len() + self.keys.len() + size_of_val(self.steps.as_slice())
+    }
+
+    /// It must not be empty.
+    pub fn marks(&self) -> RangeInclusive<u64> {
+        self.steps[0].mark..=self.steps[self.steps.len() - 1].mark
+    }
+
+    /// Whether its events would take much more room, and time, with a copy for each of their keys.
+    pub fn fans_out(&self) -> bool {
+        let copies: usize = self.steps.iter().map(|step| step.event.bytes()).sum();
+        copies > 2 * self.events.as_bytes().len()
     }
 
     pub fn steps(&self) -> impl ExactSizeIterator<Item = (&str, &Step)> {
@@ -86,12 +88,34 @@ impl Piece {
     }
 }
 
-fn pack(inputs: &[Input<'_>], bytes: usize) -> Events {
-    let mut events = Events::with_capacity(bytes);
-    for input in inputs {
-        events.push(&input.event);
+/// Deals steps to the lanes that own their keys.
+struct Dealer(Vec<Piece>);
+
+impl Dealer {
+    /// With room for somewhat more than an even share of so many inputs and bytes.
+    fn new(lanes: usize, inputs: usize, bytes: usize) -> Self {
+        let share = |whole: usize| whole / lanes * 9 / 8;
+        let piece = |_| Piece {
+            events: Events::with_capacity(share(bytes)),
+            keys: String::with_capacity(share(inputs * 24)),
+            steps: Vec::with_capacity(share(inputs)),
+            last_input: None,
+        };
+        Self((0..lanes).map(piece).collect())
     }
-    events
+
+    #[inline]
+    fn deal(
+        &mut self,
+        input: (usize, &Input<'_>),
+        key: &str,
+        pack: impl FnOnce(&mut Events) -> Place,
+    ) {
+        if input.1.key.is_none_or(|only| only == key) {
+            let (hash, lanes) = (KeyHash::of(key), self.0.len());
+            self.0[hash.lane(lanes)].push(input, key, hash, pack);
+        }
+    }
 }
 
 /// Returns a piece for each of `lanes` lanes. `bytes` is about how much the inputs hold.
@@ -106,44 +130,29 @@ pub(super) fn route(
     if bytes > MOST_PARCEL_BYTES && inputs.len() > 1 {
         return Err(Failure::guest("these events are too large to fold together"));
     }
-    let packed_bytes = bytes + 64 * inputs.len();
-    let mut pieces = Vec::new();
-    pieces.resize_with(lanes, || Piece {
-        events: Events::with_capacity(packed_bytes / lanes * 2),
-        steps: Vec::with_capacity(inputs.len() / lanes * 5 / 4),
-        marks: Vec::with_capacity(inputs.len() / lanes * 5 / 4),
-        keys: String::with_capacity(inputs.len() / lanes * 32),
-        ..Piece::default()
-    });
-    let mut deal = |input: (usize, &Input<'_>), parsed: &[u8], key: &str| {
-        if input.1.key.is_none_or(|only| only == key) {
-            let hash = KeyHash::of(key);
-            pieces[hash.lane(lanes)].push(input, parsed, key, hash);
-        }
-    };
-    let Some(first) = inputs.first() else { return Ok(pieces) };
+    let packed_bytes = bytes + 48 * inputs.len();
     // Keys can depend on the link, so of an event that comes several times, not each has the key given.
-    let is_known = first.key.is_some() && !job.inputs.has_vias();
+    let is_known = inputs.first().is_none_or(|first| first.key.is_some() && !job.inputs.has_vias());
     if job.definition.key != Keying::Computed || is_known {
+        let mut dealer = Dealer::new(lanes, inputs.len(), packed_bytes);
         for input @ (_, Input { event, key, .. }) in inputs.iter().enumerate() {
-            deal(
-                input,
-                &[],
-                match job.definition.key {
-                    Keying::Stream => present(event.via_stream).unwrap_or(event.stream),
-                    Keying::Single => SINGLE_KEY,
-                    Keying::Computed => key.unwrap_or_default(),
-                },
-            );
+            let key = match job.definition.key {
+                Keying::Stream => present(event.via_stream).unwrap_or(event.stream),
+                Keying::Single => SINGLE_KEY,
+                Keying::Computed => key.unwrap_or_default(),
+            };
+            dealer.deal(input, key, |events| events.push(event));
         }
-        return Ok(pieces);
+        return Ok(dealer.0);
     }
 
-    let reply = guest.route(&pack(inputs, packed_bytes))?;
-    let mut reply = Reader::new(&reply);
+    let mut all = Events::with_capacity(packed_bytes);
+    let places: Vec<Place> = inputs.iter().map(|input| all.push(&input.event)).collect();
+    let reply = guest.route(&all)?;
+    let mut dealer = Dealer::new(lanes, inputs.len(), all.as_bytes().len() + reply.len());
+    let (mut reply, mut keys) = (Reader::new(&reply), Vec::new());
     let malformed = || Failure::guest("`route` gave a malformed reply");
-    let mut keys = Vec::new();
-    for input in inputs.iter().enumerate() {
+    for (input, place) in inputs.iter().enumerate().zip(places) {
         let parsed = reply.field().ok_or_else(malformed)?;
         keys.clear();
         for _ in 0..reply.u32().ok_or_else(malformed)? {
@@ -159,13 +168,14 @@ pub(super) fn route(
             count_once(job, &mut keys)?;
         }
         for key in &keys {
-            deal(input, parsed, key);
+            // SAFETY: the place is one in `all`, and inputs come with no `parsed`.
+            dealer.deal(input, key, |events| unsafe { events.copy(&all, place, parsed) });
         }
     }
     if !reply.rest().is_empty() {
         return Err(malformed());
     }
-    Ok(pieces)
+    Ok(dealer.0)
 }
 
 fn count_once(job: &Job<'_>, keys: &mut Vec<&str>) -> Result<(), Failure> {

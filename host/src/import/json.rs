@@ -76,7 +76,7 @@ impl<R: Read> Input<'_, R> {
         let wanted = self.window.len().max(WINDOW_BYTES);
         let read = (&mut self.reader).take(wanted as u64).read_to_end(&mut self.undecoded);
         self.ended = read.map_err(|error| self.text.source.refusal(error))? < wanted;
-        let valid = match str::from_utf8(&self.undecoded) {
+        let valid = match simdutf8::compat::from_utf8(&self.undecoded) {
             Ok(valid) => valid,
             Err(error) => {
                 let valid = &self.undecoded[..error.valid_up_to()];
@@ -260,6 +260,12 @@ impl<R: Read> Input<'_, R> {
     }
 }
 
+/// Names of one length mostly end differently, which spares a call to compare them.
+#[inline]
+fn is_same(one: &str, other: &str) -> bool {
+    one.bytes().next_back() == other.bytes().next_back() && one == other
+}
+
 fn excerpt(text: &str) -> &str {
     clipped(text, 30).split('\n').next().unwrap_or_default()
 }
@@ -315,7 +321,7 @@ impl<'a> Fields<'a> {
     /// A key that has dots of its own wins over a path. Of two equal keys the last counts, as in JavaScript.
     fn find(&self, path: &str) -> Option<&'a str> {
         let members = || self.0.iter().rev();
-        members().find(|(key, _)| key == path).map(|(_, value)| *value).or_else(|| {
+        members().find(|(key, _)| is_same(key, path)).map(|(_, value)| *value).or_else(|| {
             path.bytes().find(|&byte| byte == b'.')?;
             members().find_map(|(key, value)| {
                 let below = path.strip_prefix(key.as_ref())?.strip_prefix('.')?;
@@ -355,7 +361,7 @@ impl Row for Object<'_> {
         let mut seen = 0_u64;
         self.fields.0.iter().map(|(key, _)| key.as_ref()).find(|key| {
             let before = seen;
-            seen |= known.iter().position(|name| name == key).map_or(0, |index| 1 << index);
+            seen |= known.iter().position(|name| is_same(name, key)).map_or(0, |index| 1 << index);
             seen == before
         })
     }

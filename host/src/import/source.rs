@@ -215,6 +215,8 @@ pub(super) fn count_lines(text: &[u8]) -> u64 {
     match text {
         [] => 0,
         [byte] => u64::from(*byte == b'\n'),
-        _ => memchr::memchr_iter(b'\n', text).count() as u64,
+        // Most rows have none, and a search is quicker than a count.
+        _ => memchr::memchr(b'\n', text)
+            .map_or(0, |first| memchr::memchr_iter(b'\n', &text[first..]).count() as u64),
     }
 }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use foldhost_wire::{self as wire, present};
 
 use super::{Inputs, Linking, segment_end};
-use crate::database::Lease;
 use crate::log::{self, Candidates, Cursor, Early, Log, parse_line, stream_index};
 use crate::model::link::{self, SHORT_LINK, is_link};
 use crate::model::names::category;
@@ -59,7 +58,7 @@ impl Read {
 /// The events of a [`Read`], as far as the log went when it began.
 pub struct Events<'a> {
     inputs: Inputs<'a>,
-    walk: Walk<'a>,
+    walk: Walk,
     /// The next revision or position to fetch.
     next: Option<u64>,
     fetched: VecDeque<Fetched>,
@@ -75,14 +74,13 @@ struct Fetched {
     link: Option<Link>,
 }
 
-enum Walk<'a> {
-    Stream(Box<StreamWalk<'a>>),
+enum Walk {
+    Stream(Box<StreamWalk>),
     Log { candidates: Candidates, first_revision: u64 },
 }
 
-struct StreamWalk<'a> {
+struct StreamWalk {
     name: String,
-    connection: Lease<'a>,
     chunk: Chunk,
     /// The stream holds a projection's links, so the chunk holds their targets.
     is_derived: bool,
@@ -109,12 +107,12 @@ impl<'a> Events<'a> {
                 return Err(Error::input("a read cannot both follow and go backwards"));
             }
             (Some(name), None) => {
-                let (connection, is_derived) = (log.connection()?, inputs.linker(name)?.is_some());
-                if !is_derived && !stream_index::has_events(&connection, name)? {
+                let is_derived = inputs.linker(name)?.is_some();
+                if !is_derived && !stream_index::has_events(&*log.connection()?, name)? {
                     return Err(Error::NotFound(format!("there is no stream {name:?}")));
                 }
                 let (name, chunk, cursors) = (name.clone(), Chunk::default(), Default::default());
-                Walk::Stream(StreamWalk { name, connection, chunk, is_derived, cursors }.into())
+                Walk::Stream(StreamWalk { name, chunk, is_derived, cursors }.into())
             }
             (stream, after) => {
                 let revision = if stream.is_some() { std::mem::take(&mut from) } else { 0 };
@@ -274,7 +272,7 @@ fn add(
     Ok(())
 }
 
-impl StreamWalk<'_> {
+impl StreamWalk {
     /// The nearest revision from `next` on, with its position.
     fn seek(
         &mut self,
@@ -283,10 +281,11 @@ impl StreamWalk<'_> {
         backwards: bool,
     ) -> Result<Option<(u64, u64)>> {
         if !(self.chunk.first_revision..self.chunk.next_revision()).contains(&next) {
+            let connection = inputs.log.connection()?;
             let found = match inputs.linker(&self.name)? {
                 Some(source) => source.links(|links| links.up_to(&self.name, next))?,
-                None if backwards => stream_index::up_to(&self.connection, &self.name, next)?,
-                None => stream_index::onward(&self.connection, &self.name, next)?,
+                None if backwards => stream_index::up_to(&connection, &self.name, next)?,
+                None => stream_index::onward(&connection, &self.name, next)?,
             };
             self.chunk =
                 found.filter(|it| backwards || next < it.next_revision()).unwrap_or_default();
@@ -303,15 +302,15 @@ impl StreamWalk<'_> {
         revision: u64,
         position: u64,
     ) -> Result<Option<wire::Event<'_>>> {
-        let [own, targets] = &mut self.cursors;
+        let ([own, targets], connection) = (&mut self.cursors, inputs.log.connection()?);
         let through =
             |event| wire::Event { via_stream: &self.name, via_revision: revision, ..event };
-        let event = match parse_line(position, own.line(&self.connection, position)?)? {
+        let event = match parse_line(position, own.line(&connection, position)?)? {
             Some(event) if self.is_derived => Some(through(event)),
             Some(event) if is_link(event.kind) && inputs.linking != Linking::Raw => {
-                match log::target_of(&self.connection, position, inputs.head)? {
+                match log::target_of(&connection, position, inputs.head)? {
                     Some(target) => {
-                        parse_line(target, targets.line(&self.connection, target)?)?.map(through)
+                        parse_line(target, targets.line(&connection, target)?)?.map(through)
                     }
                     None => None,
                 }

@@ -120,7 +120,9 @@ fn write(writer: &mut Writer<'_>, name: &str, stream: &str, emit: &Emit) -> Resu
     if writer.place_emitted(event)? {
         let sql = "INSERT INTO emitters VALUES (?1, ?2)
                    ON CONFLICT DO UPDATE SET projection = ?2 WHERE projection != ?2";
-        writer.connection().prepare_cached(sql)?.execute([stream, name])?;
+        if writer.connection().prepare_cached(sql)?.execute([stream, name])? > 0 {
+            super::end_epoch(writer.connection())?;
+        }
     }
     Ok(())
 }

@@ -18,9 +18,10 @@ mod wiring;
 mod writer;
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use rusqlite::Connection;
 
 use self::block::HEAD;
@@ -53,13 +54,31 @@ pub(crate) struct Moment {
     pub deletions: u64,
 }
 
+fn epoch(connection: &Connection) -> Result<u64> {
+    Ok(connection.prepare_cached("SELECT epoch FROM identity")?.query_row([], |row| row.get(0))?)
+}
+
+fn end_epoch(connection: &Connection) -> Result<()> {
+    Ok(connection.prepare_cached("UPDATE identity SET epoch = epoch + 1")?.execute([]).map(drop)?)
+}
+
 pub(crate) struct Log {
     database: Database,
+    /// As it was last loaded. Every read that waits needs it, and it grows with the projections.
+    wiring: Mutex<Option<Arc<Wiring>>>,
 }
 
 impl Log {
     pub fn open(path: PathBuf, creation_lock: &Path) -> Result<Self> {
-        Ok(Self { database: Database::open(path, &FORMAT, creation_lock)? })
+        Ok(Self {
+            database: Database::open(path, &FORMAT, creation_lock)?,
+            wiring: Mutex::default(),
+        })
+    }
+
+    /// A log that is open already, as it is at the first read through this.
+    pub fn frozen(path: PathBuf) -> Self {
+        Self { database: Database::frozen(path, &FORMAT), wiring: Mutex::default() }
     }
 
     pub fn path(&self) -> &Path {
@@ -103,7 +122,7 @@ impl Log {
     /// Commits a change that can outdate results without moving the log's end.
     fn change<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.database.write(|connection| {
-            connection.execute("UPDATE identity SET epoch = epoch + 1", [])?;
+            end_epoch(connection)?;
             work(connection)
         })
     }
@@ -153,6 +172,9 @@ impl Log {
     ) -> Result<T> {
         let limits = self.limits()?;
         let connection = self.database.connection()?;
+        if size == Size::Bulk {
+            PageCache::Appending.give_to(&connection)?;
+        }
         let written = connection.write_sized(size, |connection| {
             let mut writer = Writer::new(connection, &limits, now)?;
             let value = work(&mut writer)?;

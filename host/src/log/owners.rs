@@ -57,7 +57,9 @@ pub(super) fn admit(connection: &Connection, stream: &str) -> Result<()> {
 
 /// Takes the stream from the removed projection that it was waiting for, if any.
 pub(super) fn release(connection: &Connection, stream: &str) -> Result<()> {
-    connection.prepare_cached("DELETE FROM emitters WHERE stream = ?")?.execute([stream])?;
+    if connection.prepare_cached("DELETE FROM emitters WHERE stream = ?")?.execute([stream])? > 0 {
+        super::end_epoch(connection)?;
+    }
     Ok(())
 }
 

@@ -9,6 +9,7 @@ use rusqlite::Connection;
 use super::stream_index::{self, CHUNK_REVISIONS};
 use crate::database::PageCache;
 use crate::model::{Chunk, Result, Revision};
+use crate::scattered;
 use crate::slots::{KeyHash, Slots};
 
 /// These bound a bulk write's memory. An event takes 8 bytes while they are sorted.
@@ -22,8 +23,6 @@ const CHUNKS_KEPT: usize = 1024;
 #[derive(Clone, Copy)]
 struct End {
     next_revision: u64,
-    /// How many of its events are not in the index yet.
-    unsaved: u32,
     is_stored: bool,
     /// Its last revision has no event.
     is_gap: bool,
@@ -60,8 +59,7 @@ impl Ends {
         } else if self.slots.len() > MOST_EVENTS {
             self.save(connection)?;
         }
-        let hashed: Vec<_> = streams.map(|stream| (stream, KeyHash::of(stream))).collect();
-        let slots = self.streams.find_or_add(|| hashed.iter().copied());
+        let slots = self.streams.find_or_add(streams.map(|stream| (stream, KeyHash::of(stream))));
         for stream in &self.streams.keys()[self.ends.len()..] {
             let chunk = stream_index::last(connection, stream)?;
             let (next_revision, is_stored) = (chunk.next_revision(), chunk.next_revision() > 0);
@@ -70,23 +68,13 @@ impl Ends {
                 self.chunks.push(chunk);
             }
             let (is_changed, is_touched) = (false, false);
-            self.ends.push(End {
-                next_revision,
-                unsaved: 0,
-                is_stored,
-                is_gap,
-                is_changed,
-                is_touched,
-            });
+            self.ends.push(End { next_revision, is_stored, is_gap, is_changed, is_touched });
             self.chunks_found += usize::from(is_stored);
             if is_stored && self.chunks_found == LOOKUPS_IN_USUAL_CACHE {
                 PageCache::Wide.give_to(connection)?;
             }
         }
-        // Read in one short loop, their cache misses overlap.
-        for &slot in &slots {
-            std::hint::black_box(self.ends[slot as usize].next_revision);
-        }
+        scattered::warm(slots.iter().map(|&slot| self.ends[slot as usize].next_revision as u8));
         Ok(slots)
     }
 
@@ -123,21 +111,16 @@ impl Ends {
             self.jumps.insert(position, revision);
         }
         (end.next_revision, end.is_gap, end.is_changed) = (revision + 1, false, true);
-        end.unsaved += 1;
         self.first_position = position - self.slots.len() as u64;
         self.slots.push(slot);
     }
 
     pub fn save(&mut self, connection: &Connection) -> Result<()> {
-        // A counting sort, after which `bounds` has where each stream's part of `offsets` ends.
-        let mut total = 0;
-        let start = |end: &End| (total, total += end.unsaved).0;
-        let mut bounds: Vec<u32> = self.ends.iter().map(start).collect();
-        let mut offsets = vec![0; self.slots.len()];
-        for (offset, slot) in (0_u32..).zip(std::mem::take(&mut self.slots)) {
-            offsets[bounds[slot as usize] as usize] = offset;
-            bounds[slot as usize] += 1;
-        }
+        let slots = std::mem::take(&mut self.slots);
+        let offsets =
+            slots.iter().enumerate().map(|(offset, &slot)| (slot as usize, offset as u32));
+        let (offsets, bounds) = scattered::grouped(offsets, self.ends.len());
+        drop(slots);
         let streams = self.streams.keys().iter().map(|stream| stream.as_str()).zip(0..);
         let mut changed: Vec<_> = streams.filter(|&(_, slot)| self.ends[slot].is_changed).collect();
         changed.sort_unstable();
@@ -149,7 +132,7 @@ impl Ends {
                 None if end.is_stored => stream_index::last(connection, stream)?,
                 None => Chunk::default(),
             };
-            for &offset in &offsets[(bounds[slot] - end.unsaved) as usize..bounds[slot] as usize] {
+            for &offset in &offsets[scattered::place_of(slot, &bounds)] {
                 let position = self.first_position + u64::from(offset);
                 let revision = jumps.get(&position).copied().unwrap_or(chunk.next_revision());
                 if revision != chunk.next_revision() || chunk.positions.len() == CHUNK_REVISIONS {
@@ -161,7 +144,7 @@ impl Ends {
                 start_chunk(connection, stream, &mut chunk, end.next_revision)?;
             }
             stream_index::write(connection, stream, chunk)?;
-            *end = End { unsaved: 0, is_stored: true, is_changed: false, ..*end };
+            *end = End { is_stored: true, is_changed: false, ..*end };
         }
         Ok(())
     }

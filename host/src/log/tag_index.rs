@@ -10,6 +10,9 @@ use rusqlite::{Connection, OptionalExtension};
 use crate::model::Result;
 use crate::model::segment::{SEGMENT_POSITIONS, bucket};
 
+/// Bounds a bulk write's memory.
+const MOST_ROWS: usize = 10_000;
+
 #[derive(Clone, Copy)]
 pub(super) enum Tag {
     Category = 0,
@@ -33,11 +36,13 @@ pub(super) fn buckets<'a>(
     })
 }
 
-/// The bits that a transaction has set in the current segment.
+/// The bits that a transaction has set. They are written late, so that no page is written twice.
 #[derive(Default)]
 pub(super) struct Pending {
     segment: u64,
     buckets: [HashMap<CompactString, u64>; 2],
+    /// Those of the segments before, as the table has them.
+    rows: Vec<(u64, usize, CompactString, u64)>,
 }
 
 impl Pending {
@@ -49,7 +54,10 @@ impl Pending {
         name: &str,
     ) -> Result<()> {
         if position / SEGMENT_POSITIONS != self.segment {
-            self.save(connection)?;
+            self.end_segment();
+            if self.rows.len() > MOST_ROWS {
+                self.save(connection)?;
+            }
             self.segment = position / SEGMENT_POSITIONS;
         }
         let names = &mut self.buckets[tag as usize];
@@ -60,17 +68,21 @@ impl Pending {
         Ok(())
     }
 
+    fn end_segment(&mut self) {
+        for (tag, names) in self.buckets.iter_mut().enumerate() {
+            self.rows.extend(names.drain().map(|(name, bits)| (self.segment, tag, name, bits)));
+        }
+    }
+
     pub fn save(&mut self, connection: &Connection) -> Result<()> {
+        self.end_segment();
+        self.rows.sort_unstable();
         let mut statement = connection.prepare_cached(
             "INSERT INTO tag_index VALUES (?1, ?2, ?3, ?4)
              ON CONFLICT DO UPDATE SET buckets = buckets | ?4 WHERE buckets != buckets | ?4",
         )?;
-        for (tag, names) in self.buckets.iter_mut().enumerate() {
-            let mut names: Vec<_> = names.drain().collect();
-            names.sort_unstable();
-            for (name, buckets) in names {
-                statement.execute((self.segment, tag, name.as_str(), buckets.cast_signed()))?;
-            }
+        for (segment, tag, name, buckets) in self.rows.drain(..) {
+            statement.execute((segment, tag, name.as_str(), buckets.cast_signed()))?;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 //! A module does not say where it will write, so ties through outputs appear as they are first made.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use rusqlite::Connection;
 
@@ -55,6 +56,8 @@ impl Node {
 }
 
 pub(crate) struct Wiring {
+    /// It holds for as long as this is the log's.
+    epoch: u64,
     nodes: BTreeMap<String, Node>,
 }
 
@@ -129,7 +132,7 @@ fn tie(connection: &Connection, version: &Version, from: &Selection) -> Result<O
 
 impl Wiring {
     pub(super) fn load(connection: &Connection) -> Result<Self> {
-        let mut wiring = Self { nodes: BTreeMap::new() };
+        let mut wiring = Self { epoch: super::epoch(connection)?, nodes: BTreeMap::new() };
         for name in catalog::live_names(connection)? {
             let Some(version) = catalog::find(connection, &name, Role::Live)? else { continue };
             let definition = Definition::parse(&version.definition)?;
@@ -253,8 +256,16 @@ impl Wiring {
 }
 
 impl Log {
-    pub fn wiring(&self) -> Result<Wiring> {
-        self.snapshot(Wiring::load)
+    pub fn wiring(&self) -> Result<Arc<Wiring>> {
+        let (epoch, kept) =
+            (super::epoch(&*self.database.connection()?)?, self.wiring.lock().clone());
+        match kept.filter(|kept| kept.epoch == epoch) {
+            Some(kept) => Ok(kept),
+            None => {
+                let loaded = self.snapshot(Wiring::load)?;
+                Ok(self.wiring.lock().insert(loaded.into()).clone())
+            }
+        }
     }
 
     /// Whether it, or an earlier version, has had outputs.
@@ -264,10 +275,10 @@ impl Log {
 
     /// The live projections that link into streams which `reader` names, in order.
     pub fn linkers_for(&self, reader: &str, from: &Selection) -> Result<Vec<String>> {
-        if !from.names_sources() || self.linkers()?.is_empty() {
+        if !from.names_sources() {
             return Ok(Vec::new());
         }
-        Ok(tied(&self.feeders(&self.wiring()?, reader, from)?, Tie::Links).cloned().collect())
+        Ok(tied(&self.feeders(&*self.wiring()?, reader, from)?, Tie::Links).cloned().collect())
     }
 
     /// The live projections that feed `reader`, if it reads `from`. A read of events has no name.

@@ -123,6 +123,11 @@ impl Definition {
         self.bar_to_outputs().is_none()
     }
 
+    /// For results that are only compared, or read by key.
+    pub fn drop_indexes(&mut self) {
+        (self.index, self.search) = Default::default();
+    }
+
     pub fn fields(&self) -> Fields {
         Fields { shows: self.shows.clone(), index: self.index.clone(), search: self.search.clone() }
     }
@@ -139,6 +144,11 @@ impl Selection {
             ))),
             None => Ok(()),
         }
+    }
+
+    /// What it selects of these streams, which must be among its own.
+    pub fn of_streams(&self, streams: HashSet<String>) -> Self {
+        Self { streams, types: self.types.clone(), ..Self::default() }
     }
 
     pub fn names_sources(&self) -> bool {

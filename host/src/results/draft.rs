@@ -9,15 +9,17 @@ use compact_str::CompactString;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
+use super::changes::{Changes, Stamp};
 use super::links::Links;
-use super::tables::{Change, Stamp, Tables};
-use super::{Build, Results, outbox, stored_printed};
+use super::preload::Preload;
+use super::tables::Tables;
+use super::{Build, Results, fields, outbox, stored_printed};
 use crate::database::{self, Lease, PageCache, Size};
 use crate::model::{Error, Output, Position, Result};
 
 /// How much of what a projection prints is kept, counted from the end.
 const PRINTED_BYTES: usize = 256 << 10;
-const BULK_CHANGES: usize = 20_000;
+const BULK_CHANGES: u64 = 20_000;
 
 /// What a fold needs to carry on with a key.
 #[derive(Debug, Default)]
@@ -32,6 +34,7 @@ pub(crate) struct Draft<'a> {
     pub(super) build: &'a mut Build,
     skips: &'a BTreeSet<u64>,
     stored: Tables,
+    preload: Mutex<Preload>,
     staged: Option<Tables>,
     has_late_keys: bool,
     is_large: bool,
@@ -50,6 +53,7 @@ impl Results {
             connection: Mutex::new(self.database.connection()?),
             is_large: false,
             stored: build.folded_tables()?,
+            preload: Mutex::default(),
             build,
             skips,
             staged: None,
@@ -114,7 +118,7 @@ impl Draft<'_> {
                 if bytes > most_bytes {
                     break;
                 }
-                let recalled = self.recall_one(connection, key, timed)?;
+                let recalled = self.recall_one(connection, key, timed, most_bytes)?;
                 bytes += recalled.state.as_ref().map_or(0, String::len) as u64;
                 all.push(recalled);
             }
@@ -122,21 +126,28 @@ impl Draft<'_> {
         })
     }
 
-    fn recall_one(&self, connection: &Connection, key: &str, timed: bool) -> Result<Recalled> {
+    fn recall_one(
+        &self,
+        connection: &Connection,
+        key: &str,
+        timed: bool,
+        most_bytes: u64,
+    ) -> Result<Recalled> {
         let late = "SELECT 1 FROM temp._late WHERE key = ?";
         if timed && self.has_late_keys && connection.prepare_cached(late)?.exists([key])? {
             return Ok(Recalled { state: None, latest: Some(i64::MAX) });
         }
-        let (mut row, mut latest) = (None, None);
-        for tables in self.layers() {
-            if row.is_none() {
-                row = tables.state(connection, key)?;
+        let state = match self.staged.as_ref().map_or(Ok(None), |it| it.state(connection, key))? {
+            None if self.checkpoint() > 0 => {
+                self.preload.lock().state((connection, &self.stored), key, 2 * most_bytes)?
             }
-            if timed {
-                latest = latest.max(tables.latest_time(connection, key)?);
-            }
+            staged => staged.flatten(),
+        };
+        let mut latest = None;
+        for tables in self.layers().filter(|_| timed) {
+            latest = latest.max(tables.latest_time(connection, key)?);
         }
-        Ok(Recalled { state: row.flatten(), latest })
+        Ok(Recalled { state, latest })
     }
 
     /// Newest first.
@@ -155,8 +166,8 @@ impl Draft<'_> {
     }
 
     /// Saves changes that complete the fold up to `position`, unless a key is late.
-    pub fn commit(&mut self, changes: &[Change], position: u64) -> Result<()> {
-        if self.has_late_keys || changes.iter().any(|change| change.late) {
+    pub fn commit(&mut self, changes: &[Changes], position: u64) -> Result<()> {
+        if self.has_late_keys || changes.iter().any(Changes::has_late_keys) {
             self.stage(changes)
         } else {
             self.publish(changes, position)
@@ -164,7 +175,7 @@ impl Draft<'_> {
     }
 
     /// Keeps changes for [`Self::recall`] and the next [`Self::publish`].
-    pub fn stage(&mut self, changes: &[Change]) -> Result<()> {
+    pub fn stage(&mut self, changes: &[Changes]) -> Result<()> {
         let staged = Tables::staged();
         self.connection.get_mut().read(|connection| {
             if self.staged.is_none() {
@@ -176,8 +187,8 @@ impl Draft<'_> {
             staged.write(connection, changes)?;
             let mut mark_late =
                 connection.prepare_cached("INSERT OR IGNORE INTO temp._late VALUES (?)")?;
-            for change in changes.iter().filter(|change| change.late) {
-                mark_late.execute([change.key.as_str()])?;
+            for change in Changes::merged(changes).filter(|change| change.late) {
+                mark_late.execute([change.key])?;
                 self.has_late_keys = true;
             }
             Ok(())
@@ -196,19 +207,22 @@ impl Draft<'_> {
     }
 
     /// Saves what is staged, then `changes`, with `position` as the checkpoint, in one transaction.
-    pub fn publish(&mut self, changes: &[Change], position: u64) -> Result<()> {
+    pub fn publish(&mut self, changes: &[Changes], position: u64) -> Result<()> {
         self.publish_with(changes, position, |_| Ok(()))
     }
 
     pub(super) fn publish_with(
         &mut self,
-        changes: &[Change],
+        changes: &[Changes],
         position: u64,
         more: impl FnOnce(&Connection) -> Result<()>,
     ) -> Result<()> {
         let (skipped, outputs) =
             (self.skips.range(..=position).count(), std::mem::take(&mut self.outputs));
-        let size = if changes.len() < BULK_CHANGES { Size::Small } else { Size::Bulk };
+        self.preload.get_mut().outdate();
+        let staged = self.staged.as_ref().map_or(Ok(0), |it| it.rows(self.connection.get_mut()))?;
+        let count = staged + changes.iter().map(|it| it.len() as u64).sum::<u64>();
+        let size = if count < BULK_CHANGES { Size::Small } else { Size::Bulk };
         self.connection.get_mut().write_sized(size, |connection| {
             let moved = connection
                 .prepare_cached(
@@ -221,10 +235,18 @@ impl Draft<'_> {
                     "the results of {name} changed under this fold; try again"
                 )));
             }
-            if let Some(staged) = &self.staged {
-                self.stored.take_in(connection, staged)?;
+            let write = || {
+                if let Some(staged) = &self.staged {
+                    self.stored.take_in(connection, staged)?;
+                }
+                self.stored.write(connection, changes)
+            };
+            // An index is quicker to make than to change in half of its rows.
+            if size == Size::Bulk && 2 * count >= self.stored.rows(connection)? {
+                fields::anew(connection, &self.build.tables().states, &self.build.fields()?, write)?;
+            } else {
+                write()?;
             }
-            self.stored.write(connection, changes)?;
             if !outputs.is_empty() {
                 Links { connection, build: self.build.id }.append(&outputs)?;
                 outbox::add(connection, self.build, &outputs)?;

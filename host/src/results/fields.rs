@@ -66,10 +66,31 @@ pub(super) fn create(connection: &Connection, states: &str, fields: &Fields) -> 
              text, content = '', columnsize = 0,
              tokenize = \"unicode61 remove_diacritics 2 categories 'L* N* Co M*' separators '{signs}'\"
          );
+         INSERT INTO {search} (rowid, text) SELECT new.id, {new} FROM {states} AS new;
          CREATE TRIGGER {search}_add AFTER INSERT ON {states} BEGIN {add} END;
          CREATE TRIGGER {search}_remove AFTER DELETE ON {states} BEGIN {remove} END;
          CREATE TRIGGER {search}_change AFTER UPDATE ON {states} WHEN {old} IS NOT {new} BEGIN {remove} {add} END;"
     ))?)
+}
+
+/// Runs `write` without the indexes and the full-text table, and then makes them again.
+pub(super) fn anew(
+    connection: &Connection,
+    states: &str,
+    fields: &Fields,
+    write: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    // Those that `create` has named. The triggers of followers and readers stay.
+    let made = "SELECT printf('DROP %s %s;', type, name) FROM sqlite_schema
+                WHERE type IN ('index', 'trigger') AND tbl_name = ?1 AND name GLOB ?1 || '_*'";
+    let drops: String = connection
+        .prepare(made)?
+        .query_map([states], |row| row.get::<_, String>(0))?
+        .collect::<Result<_, _>>()?;
+    connection.execute_batch(&drops)?;
+    drop(connection, states)?;
+    write()?;
+    create(connection, states, fields)
 }
 
 /// A word that is taken out stays in the full-text table, marked as gone, until that is merged.

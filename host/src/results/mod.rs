@@ -1,12 +1,14 @@
 //! The results file: states and their checkpoints. Losing it costs only a rebuild.
 
 mod build;
+mod changes;
 mod draft;
 mod fields;
 mod followed;
 mod links;
 mod members;
 mod outbox;
+mod preload;
 mod repair;
 mod select;
 mod snapshot;
@@ -18,6 +20,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, OptionalExtension, Params};
 
 pub(crate) use self::build::{Build, Halt, Origin};
+pub(crate) use self::changes::{Change, Changes, Stamp};
 pub(crate) use self::draft::{Draft, Recalled};
 pub(crate) use self::followed::Changed;
 pub(crate) use self::members::Member;
@@ -26,7 +29,6 @@ pub use self::snapshot::Entry;
 pub(crate) use self::snapshot::Snapshot;
 pub(crate) use self::source::Source;
 use self::tables::Tables;
-pub(crate) use self::tables::{Change, Stamp};
 use crate::database::{self, Database, Format};
 use crate::model::{Fields, Position, Result};
 
@@ -202,9 +204,9 @@ impl Results {
     pub fn differences(&self, old: &Build, new: &Build) -> Result<u64> {
         let (old, new) = (old.tables().states, new.tables().states);
         let sql = format!(
-            "SELECT (SELECT count(*) FROM {new} AS new LEFT JOIN {old} AS old USING (key)
-                     WHERE new.state IS NOT old.state)
-                  + (SELECT count(*) FROM {old} WHERE key NOT IN (SELECT key FROM {new}))"
+            "SELECT (SELECT count(*) FROM {old}) - count(old.key)
+                  + count(*) FILTER (WHERE new.state IS NOT old.state)
+             FROM {new} AS new LEFT JOIN {old} AS old USING (key)"
         );
         Ok(self.database.connection()?.query_row(&sql, [], |row| row.get(0))?)
     }

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use rusqlite::Connection;
 
 use super::links::Links;
-use super::{Build, Change, Results, fields, followed};
+use super::{Build, Change, Changes, Results, fields, followed};
 use crate::model::Result;
 
 /// Bounds the memory of a graft.
@@ -76,7 +76,7 @@ impl Results {
         self.database.write(|connection| {
             connection
                 .execute("UPDATE _builds SET commits = commits + 1 WHERE id = ?", [build.id])?;
-            let (mut changes, mut bytes) = (Vec::new(), 0);
+            let (mut changes, mut bytes) = (Changes::default(), 0);
             for key in sorted {
                 let (state, mut inputs) = (patched.state(&aside, key)?.flatten(), Vec::new());
                 patched.read_inputs(&aside, key, |stamp| inputs.push(stamp))?;
@@ -86,18 +86,13 @@ impl Results {
                 bytes += key.len()
                     + state.as_ref().map_or(0, String::len)
                     + size_of_val(inputs.as_slice());
-                changes.push(Change {
-                    key: key.into(),
-                    state: state.map(Into::into),
-                    inputs,
-                    late: false,
-                });
+                changes.push(Change { key, state: state.as_deref(), inputs: &inputs, late: false });
                 if bytes > GRAFT_BYTES {
-                    stored.write(connection, &std::mem::take(&mut changes))?;
+                    stored.write(connection, &[std::mem::take(&mut changes)])?;
                     bytes = 0;
                 }
             }
-            stored.write(connection, &changes)?;
+            stored.write(connection, &[changes])?;
             let links = Links { connection, build: build.id };
             if links.graft(Links { connection: &aside, build: patch.id }, keys, from)? {
                 connection

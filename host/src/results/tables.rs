@@ -1,35 +1,22 @@
 //! A pair of tables: states, and for a time-ordered fold the inputs of each key.
 
-use compact_str::CompactString;
 use rusqlite::{Connection, OptionalExtension};
 
+use super::changes::{Change, Changes, Stamp};
 use crate::model::{Error, Result};
+use crate::scattered;
 
 /// Keeps rows small, as a table without rowids needs.
 const STAMPS_PER_ROW: usize = 64;
 /// A statement's own cost is more than that of a row appended in key order.
 const STATES_PER_STATEMENT: usize = 64;
+const STATES_AT_ONCE: usize = 16 * STATES_PER_STATEMENT;
 
 pub(super) const CHANGES: [(&str, &str, &str); 3] = [
     ("INSERT", "new", ""),
     ("UPDATE", "new", "WHEN old.state != new.state"),
     ("DELETE", "old", ""),
 ];
-
-/// An input's place in time order: its time, then the position at which it arrived.
-pub(crate) type Stamp = (i64, u64);
-
-/// What a fold did to one key.
-#[derive(Debug)]
-pub(crate) struct Change {
-    pub key: CompactString,
-    /// None removes the key.
-    pub state: Option<Box<str>>,
-    /// The key's new inputs, ascending. Kept only in time order.
-    pub inputs: Vec<Stamp>,
-    /// An input came too late to be folded on top, so the key needs folding from its start.
-    pub late: bool,
-}
 
 pub(super) struct Tables {
     pub states: String,
@@ -101,6 +88,12 @@ impl Tables {
         })
     }
 
+    /// At least as many as there are states.
+    pub fn rows(&self, connection: &Connection) -> Result<u64> {
+        let sql = format!("SELECT coalesce(max(id), 0) FROM {}", self.states);
+        Ok(connection.prepare_cached(&sql)?.query_row([], |row| row.get(0))?)
+    }
+
     /// The key's row, if it has one.
     pub fn state(&self, connection: &Connection, key: &str) -> Result<Option<Option<String>>> {
         let sql = format!("SELECT state FROM {} WHERE key = ?", self.states);
@@ -138,25 +131,33 @@ impl Tables {
         Ok(())
     }
 
-    /// Fastest when `changes` are in key order.
-    pub fn write(&self, connection: &Connection, changes: &[Change]) -> Result<()> {
-        let (kept, removed): (Vec<_>, Vec<_>) =
-            changes.iter().partition(|change| self.staged || change.state.is_some());
-        let (full, rest) = kept.split_at(kept.len() - kept.len() % STATES_PER_STATEMENT);
+    pub fn write(&self, connection: &Connection, changes: &[Changes]) -> Result<()> {
+        let mut rows = Vec::new();
+        for change in Changes::merged(changes) {
+            if self.staged || change.state.is_some() {
+                rows.push(change);
+            } else {
+                let sql = format!("DELETE FROM {} WHERE key = ?", self.states);
+                connection.prepare_cached(&sql)?.execute([change.key])?;
+            }
+            if rows.len() == STATES_AT_ONCE {
+                self.write_states(connection, &rows, STATES_PER_STATEMENT)?;
+                rows.clear();
+            }
+        }
+        let (full, rest) = rows.split_at(rows.len() - rows.len() % STATES_PER_STATEMENT);
         self.write_states(connection, full, STATES_PER_STATEMENT)?;
         self.write_states(connection, rest, 1)?;
-        let mut remove =
-            connection.prepare_cached(&format!("DELETE FROM {} WHERE key = ?", self.states))?;
-        for change in removed {
-            remove.execute([change.key.as_str()])?;
+        match changes.iter().any(Changes::has_inputs) {
+            true => self.write_inputs(connection, changes),
+            false => Ok(()),
         }
-        self.write_inputs(connection, changes)
     }
 
     fn write_states(
         &self,
         connection: &Connection,
-        changes: &[&Change],
+        changes: &[Change<'_>],
         at_once: usize,
     ) -> Result<()> {
         if changes.is_empty() {
@@ -170,17 +171,19 @@ impl Tables {
             vec!["(?, ?)"; at_once].join(","),
         ))?;
         for rows in changes.chunks(at_once) {
-            let values = rows.iter().flat_map(|row| [Some(row.key.as_str()), row.state.as_deref()]);
+            let states = rows.iter().filter_map(|row| row.state);
+            scattered::warm(states.map(|state| scattered::lines::<3>(state.as_bytes())));
+            let values = rows.iter().flat_map(|row| [Some(row.key), row.state]);
             statement.execute(rusqlite::params_from_iter(values))?;
         }
         Ok(())
     }
 
-    fn write_inputs(&self, connection: &Connection, changes: &[Change]) -> Result<()> {
+    fn write_inputs(&self, connection: &Connection, changes: &[Changes]) -> Result<()> {
         let mut statement = connection
             .prepare_cached(&format!("REPLACE INTO {} VALUES (?, ?, ?, ?)", self.inputs))?;
         let mut steps = Vec::new();
-        for change in changes {
+        for change in Changes::merged(changes) {
             for stamps in change.inputs.chunks(STAMPS_PER_ROW) {
                 let mut last: Stamp = (0, 0);
                 steps.clear();
@@ -189,7 +192,7 @@ impl Tables {
                     last = stamp;
                 }
                 let packed = postcard::to_stdvec(&steps).expect("numbers always encode");
-                statement.execute((change.key.as_str(), last.0, last.1, packed))?;
+                statement.execute((change.key, last.0, last.1, packed))?;
             }
         }
         Ok(())

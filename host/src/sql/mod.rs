@@ -1,10 +1,12 @@
 //! Users' own SQL, on a connection that can only read.
 
+mod events;
 mod limited;
 
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use foldhash::HashSet;
 use parking_lot::Mutex;
@@ -14,16 +16,18 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use serde_json::Value;
 
+pub(crate) use self::events::NAME as EVENTS;
 pub(crate) use self::limited::{Limited, run_for_parent};
 use crate::database::WAIT_FOR_WRITER;
 use crate::model::{Error, Result};
 
 const ONLY_SELECT: &str = "only a SELECT can be run here, with no PRAGMA functions or extensions";
 
-/// Sees the `events` view and every projection's.
+/// Sees `events`, and every projection's view.
 pub(crate) struct Reader {
     connection: Connection,
     views_read: Arc<Mutex<HashSet<String>>>,
+    reads_events: Arc<AtomicBool>,
 }
 
 /// One row of an SQL query.
@@ -68,14 +72,13 @@ impl Reader {
         connection.busy_timeout(WAIT_FOR_WRITER)?;
         // Otherwise a mistyped "column" silently becomes a string.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
-        connection
-            .execute("ATTACH CAST(? AS TEXT) AS log", [events.as_os_str().as_encoded_bytes()])?;
+        let reads_events = events::add_to(&connection, events.into())?;
         let views_read = Arc::<Mutex<HashSet<String>>>::default();
         let seen = views_read.clone();
         // An allow-list, because a read-only connection would still ATTACH other files.
         connection.authorizer(Some(move |context: AuthContext<'_>| match context.action {
             AuthAction::Read { table_name, .. } => {
-                if table_name.starts_with('_') || table_name == "blocks" {
+                if table_name.starts_with('_') {
                     seen.lock().extend(context.accessor.map(str::to_ascii_lowercase));
                 }
                 Authorization::Allow
@@ -88,7 +91,7 @@ impl Reader {
             }
             _ => Authorization::Deny,
         }))?;
-        Ok(Self { connection, views_read })
+        Ok(Self { connection, views_read, reads_events })
     }
 }
 
@@ -110,7 +113,9 @@ impl Runner for Reader {
         if statement.column_count() == 0 || !statement.readonly() {
             return Err(Error::input(ONLY_SELECT));
         }
-        Ok(std::mem::take(&mut self.views_read.lock()))
+        let mut views = std::mem::take(&mut *self.views_read.lock());
+        views.extend(self.reads_events.load(Relaxed).then(|| EVENTS.into()));
+        Ok(views)
     }
 
     fn run(

@@ -41,6 +41,8 @@ pub(super) struct Folder<'a> {
     skips: RefCell<BTreeSet<u64>>,
     /// Set for a version that is not in the log.
     pub program: Option<Arc<Program>>,
+    /// Set if no other key's result is wanted.
+    pub only_key: Option<&'a str>,
     /// To whoever wants the fold lock.
     pub gives_way: bool,
     purpose: Purpose,
@@ -87,6 +89,7 @@ impl<'a> Folder<'a> {
             definition,
             skips: version.skips.clone().into(),
             program: None,
+            only_key: None,
             gives_way: false,
             purpose,
             started: Instant::now(),
@@ -206,7 +209,21 @@ impl<'a> Folder<'a> {
         }
         let head = upto.map_or(now.head, |upto| upto.min(now.head));
         let head = Source::reach(&sources, head);
-        self.fold(build, self.definition.from.clone(), sources, head).map(Some)
+        self.fold(build, self.selection(), sources, head).map(Some)
+    }
+
+    /// What has to be read for the keys that are wanted.
+    fn selection(&self) -> Selection {
+        let Definition { from, key, .. } = &self.definition;
+        // A skip takes all that arrives at its position, which through links can be of other keys too.
+        let is_apart =
+            *key == Keying::Stream && !(self.version.terms.skips_faults && from.names_sources());
+        match self.only_key.filter(|_| is_apart) {
+            Some(key) if from.has_stream(key) => from.of_streams(HashSet::from_iter([key.into()])),
+            // No stream has an empty name.
+            Some(_) => from.of_streams(HashSet::from_iter([String::new()])),
+            None => from.clone(),
+        }
     }
 
     /// A repair that runs out of time keeps nothing. One that no usual read would see the end of gives way
@@ -280,11 +297,7 @@ impl<'a> Folder<'a> {
             &Default::default(),
             deletions,
         )?;
-        let touched = Selection {
-            streams: streams.clone(),
-            types: from.types.clone(),
-            ..Selection::default()
-        };
+        let touched = from.of_streams(streams.clone());
         let end = folder.fold(&mut patch, touched, sources.clone(), build.position)?.end;
         if matches!(end, End::Done) {
             self.results.graft(build, (&aside, &patch), &streams, first)?;

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use serde::Serialize;
 
 use super::Store;
-use super::refold::read_at;
+use super::refold::{Wanted, read_at};
 use super::serving::is_build_of;
 use super::waits::Wait;
 use crate::fold::has_passed;
@@ -61,7 +61,8 @@ pub struct SqlAnswer {
 impl Store {
     /// Reads one key's state.
     pub fn get(&self, name: &str, key: &str, freshness: Freshness) -> Result<Answer> {
-        let (state, as_of) = self.read_results(name, freshness, |snapshot| snapshot.state(key))?;
+        let (state, as_of) =
+            self.read_wanted(name, Wanted::Key(key), freshness, |snapshot| snapshot.state(key))?;
         Ok(Answer { key: key.into(), state, as_of })
     }
 
@@ -136,7 +137,7 @@ impl Store {
         let mut as_of = AsOf { position: target, stale: false };
         let views = reader.views(sql)?;
         if let Some(wait) = wait {
-            if views.contains("events") {
+            if views.contains(sql::EVENTS) {
                 self.wait_for_feeders("", &Selection::default(), wait)?;
             }
             self.finish_deletes(self.log.moment()?, wait.deadline);
@@ -164,10 +165,21 @@ impl Store {
         freshness: Freshness,
         read: impl FnMut(&Snapshot<'_>) -> Result<T>,
     ) -> Result<(T, AsOf)> {
+        self.read_wanted(name, Wanted::Query, freshness, read)
+    }
+
+    fn read_wanted<T: Default>(
+        &self,
+        name: &str,
+        wanted: Wanted<'_>,
+        freshness: Freshness,
+        read: impl FnMut(&Snapshot<'_>) -> Result<T>,
+    ) -> Result<(T, AsOf)> {
         match (freshness, Wait::of(freshness)) {
-            (Freshness::At(position, _), Some(wait)) => {
-                Ok((read_at(self, name, position, wait, read)?, AsOf { position, stale: false }))
-            }
+            (Freshness::At(position, _), Some(wait)) => Ok((
+                read_at(self, name, (position, wanted), wait, read)?,
+                AsOf { position, stale: false },
+            )),
             (_, wait) => self.read_stored(name, wait, read),
         }
     }

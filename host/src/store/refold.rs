@@ -48,6 +48,15 @@ pub struct Difference {
     pub refolded: Option<Json>,
 }
 
+/// What is going to be read of results.
+#[derive(Clone, Copy)]
+pub(super) enum Wanted<'a> {
+    Key(&'a str),
+    Everything,
+    /// It may need the indexes.
+    Query,
+}
+
 /// A build in a temporary database of its own.
 struct Refold<'a> {
     folder: Folder<'a>,
@@ -60,9 +69,16 @@ impl<'a> Refold<'a> {
         store: &'a Store,
         results: &'a Results,
         version: &'a Version,
+        wanted: Wanted<'a>,
         deadline: Option<Instant>,
     ) -> Result<Self> {
-        let folder = Folder::new(store, results, version, Purpose::Look, deadline)?;
+        let mut folder = Folder::new(store, results, version, Purpose::Look, deadline)?;
+        if let Wanted::Key(key) = wanted {
+            folder.only_key = Some(key);
+        }
+        if !matches!(wanted, Wanted::Query) {
+            folder.definition.drop_indexes();
+        }
         Ok(Self { build: folder.start()?, folder, results })
     }
 
@@ -86,7 +102,7 @@ impl<'a> Refold<'a> {
 pub(super) fn read_at<T>(
     store: &Store,
     name: &str,
-    position: Position,
+    (position, wanted): (Position, Wanted<'_>),
     wait: Wait,
     read: impl FnOnce(&Snapshot<'_>) -> Result<T>,
 ) -> Result<T> {
@@ -95,23 +111,30 @@ pub(super) fn read_at<T>(
     if position > head {
         return Err(Error::Input(format!("the log goes only as far as position {head}")));
     }
-    served(&fold_at(store, name, position, wait)?, name, read)
+    served(&fold_at(store, name, (position, wanted), wait)?, name, read)
 }
 
 /// Links up to a position never change by themselves, so the stored ones do. Results are folded again.
-fn fold_at(store: &Store, name: &str, position: Position, wait: Wait) -> Result<Results> {
+fn fold_at(
+    store: &Store,
+    name: &str,
+    (position, wanted): (Position, Wanted<'_>),
+    wait: Wait,
+) -> Result<Results> {
     let (version, results) = (store.log.live_version(name)?, Results::temporary()?);
     let mut asides = Vec::new();
-    let mut refold = Refold::start(store, &results, &version, wait.deadline)?;
+    let mut refold = Refold::start(store, &results, &version, wanted, wait.deadline)?;
     let from = refold.folder.definition.from.clone();
     if refold.folder.reads_results() {
         for source in &from.results {
-            asides.push(fold_at(store, source, position, wait).map_err(|error| match error {
-                Error::NotFound(_) => {
-                    Error::Orphaned { name: name.into(), removed: source.clone() }
-                }
-                error => error,
-            })?);
+            asides.push(fold_at(store, source, (position, Wanted::Everything), wait).map_err(
+                |error| match error {
+                    Error::NotFound(_) => {
+                        Error::Orphaned { name: name.into(), removed: source.clone() }
+                    }
+                    error => error,
+                },
+            )?);
         }
         let sources = asides.iter().zip(&from.results);
         let sources = sources.filter_map(|(aside, name)| aside.source(name).transpose());
@@ -150,7 +173,7 @@ impl Store {
         let (_building, version) = self.lock_existing(name)?;
         self.settle(name).or_else(|error| if error.is_halt() { Ok(()) } else { Err(error) })?;
         let aside = Results::temporary()?;
-        let mut refold = Refold::start(self, &aside, &version, None)?;
+        let mut refold = Refold::start(self, &aside, &version, Wanted::Everything, None)?;
         if !refold.folder.reads_results() {
             // The long part needs no lock.
             refold.advance(refold.folder.stored_sources()?, self.reached(name)?)?;
@@ -189,7 +212,7 @@ impl Store {
         shown: usize,
     ) -> Result<Verified> {
         let (name, aside) = (&version.name, Results::temporary()?);
-        let mut refold = Refold::start(self, &aside, version, None)?;
+        let mut refold = Refold::start(self, &aside, version, Wanted::Everything, None)?;
         refold.folder.program = Some(program);
         // The second round is short, and so leaves little time for new events to set the two apart.
         for _ in 0..2 {
@@ -237,12 +260,15 @@ fn compare(
             verified.differences.push(Difference { key, stored, refolded });
         }
     };
+    let mut in_both = 0;
     each_beside(stored, Some(refolded), |key, state, other| {
+        in_both += u64::from(other.is_some());
         if other.as_ref() != Some(&state) {
             note(key, Some(state), other);
         }
     })?;
-    each_beside(Some(refolded), stored, |key, state, other| {
+    let has_new_keys = in_both < refolded.keys()?;
+    each_beside(has_new_keys.then_some(refolded), stored, |key, state, other| {
         if other.is_none() {
             note(key, None, Some(state));
         }

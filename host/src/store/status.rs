@@ -74,6 +74,11 @@ impl Store {
         Ok((self.log.head()?.0.saturating_sub(position), has_faulted))
     }
 
+    /// Whether a fold of the projection can change what a read of events gives.
+    pub(crate) fn may_write(&self, name: &str) -> Result<bool> {
+        Ok(self.log.wiring()?.node(name)?.definition.may_write())
+    }
+
     /// Every projection's status, in name order.
     pub fn statuses(&self) -> Result<Vec<Status>> {
         let statuses = self.projections()?.into_iter().map(|name| self.status(&name));

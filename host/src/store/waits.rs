@@ -1,5 +1,6 @@
 //! What a waited read waits for: its projection, and before that all that can feed it.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Store;
@@ -96,7 +97,7 @@ impl Store {
     /// First outputs can show it to be wrong, and so can a stored link that was waiting for an emitted event.
     fn wait_for_writers(
         &self,
-        wiring: &mut Wiring,
+        wiring: &mut Arc<Wiring>,
         reader: &str,
         from: &Selection,
         wait: Wait,

@@ -40,6 +40,7 @@ impl Target {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Http {
     agent: Agent,
     url: String,
@@ -102,7 +103,8 @@ impl Http {
             .into_with_config()
             .read_to_vec()
             .map_err(|error| self.failed(error))?;
-        serde_json::from_slice(&bytes).map_err(|error| self.failed(error))
+        let text = simdutf8::basic::from_utf8(&bytes).map_err(|error| self.failed(error))?;
+        serde_json::from_str(text).map_err(|error| self.failed(error))
     }
 
     pub fn call<T: DeserializeOwned>(&self, method: Method, target: &Target) -> Result<T> {

@@ -100,32 +100,33 @@ impl Client {
             .with(&Waiting::from(freshness))
     }
 
-    /// Gives `each` at most `left` items, from page after page.
-    fn pages<P: DeserializeOwned, T>(
+    /// Gives `each` at most `left` items, from page after page. It fetches one page ahead.
+    fn pages<P: DeserializeOwned + 'static, T: Send + 'static>(
         &self,
         target: &Target,
         mut left: usize,
         open: fn(P) -> (Vec<T>, Option<String>),
         each: Each<'_, T>,
     ) -> Result<()> {
-        let mut paging = Paging::default();
+        let fetch = |cursor, left: usize| {
+            let paging = Paging { cursor, limit: Some((left as u64).clamp(1, Paging::MOST)) };
+            let (http, target) = (self.http.clone(), target.clone().with(&paging));
+            move || http.call(Method::GET, &target).map(open)
+        };
+        let (mut items, mut cursor) = fetch(None, left)()?;
         loop {
-            paging.limit = Some((left as u64).clamp(1, Paging::MOST));
-            let items;
-            (items, paging.cursor) =
-                open(self.http.call(Method::GET, &target.clone().with(&paging))?);
-            let count = items.len().min(left);
-            left -= count;
-            if items.into_iter().take(count).try_for_each(&mut *each).is_break()
-                || left == 0
-                || paging.cursor.is_none()
-            {
-                return Ok(());
-            }
+            items.truncate(left);
+            left -= items.len();
+            let next =
+                cursor.filter(|_| left > 0).map(|it| std::thread::spawn(fetch(Some(it), left)));
+            let flow = items.into_iter().try_for_each(&mut *each);
+            let Some(next) = next.filter(|_| flow.is_continue()) else { return Ok(()) };
+            (items, cursor) =
+                next.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         }
     }
 
-    fn all<P: DeserializeOwned, T>(
+    fn all<P: DeserializeOwned + 'static, T: Send + 'static>(
         &self,
         path: &str,
         open: fn(P) -> (Vec<T>, Option<String>),
