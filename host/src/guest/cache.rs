@@ -30,12 +30,12 @@ pub(crate) struct Programs {
 
 impl Programs {
     pub fn new(most: usize) -> Arc<Self> {
-        let held = Mutex::new(LruCache::new(NonZeroUsize::new(most).unwrap_or(NonZeroUsize::MIN)));
+        let most = NonZeroUsize::new(most).unwrap_or(NonZeroUsize::MIN);
         Arc::new(Self {
-            held,
+            held: Mutex::new(LruCache::new(most)),
             compilers: Mutex::new(0),
             compiled: Condvar::new(),
-            spares: Spares::default(),
+            spares: Spares::new(most),
         })
     }
 

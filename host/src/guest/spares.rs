@@ -11,9 +11,9 @@ use parking_lot::Mutex;
 use super::{Guest, Memory};
 use crate::model::Limits;
 
-const MOST_SPARES: NonZeroUsize = NonZeroUsize::new(16).unwrap();
 /// The states of earlier folds stay in an instance as litter, so it goes once it has this much memory.
 const MOST_BYTES: u64 = 24 << 20;
+const MOST_BYTES_IN_ALL: u64 = 16 * MOST_BYTES;
 
 /// Whose an instance is. It may hold what it has seen, so it never passes to another tenant or version.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -43,22 +43,26 @@ pub(crate) struct Spare {
 
 pub(crate) struct Spares(Mutex<LruCache<Owner, Spare>>);
 
-impl Default for Spares {
-    fn default() -> Self {
-        Self(Mutex::new(LruCache::new(MOST_SPARES)))
-    }
-}
-
 impl Spares {
+    pub fn new(most: NonZeroUsize) -> Self {
+        Self(Mutex::new(LruCache::new(most)))
+    }
+
     pub fn take(&self, owner: Owner, limits: &Limits) -> Option<Spare> {
         let spare = self.0.lock().pop(&owner);
         spare.filter(|spare| spare.memory.limits == *limits)
     }
 
     pub fn keep(&self, owner: Owner, spare: Spare) {
-        if spare.memory.used() <= MOST_BYTES {
-            // What it pushes out is dropped after the lock.
-            let _oldest = self.0.lock().push(owner, spare);
+        if spare.memory.used() > MOST_BYTES {
+            return;
+        }
+        // What it pushes out is dropped after the lock.
+        let mut oldest = Vec::new();
+        let mut spares = self.0.lock();
+        oldest.extend(spares.push(owner, spare));
+        while spares.iter().map(|(_, it)| it.memory.used()).sum::<u64>() > MOST_BYTES_IN_ALL {
+            oldest.extend(spares.pop_lru());
         }
     }
 }

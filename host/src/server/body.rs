@@ -1,6 +1,5 @@
 //! Bodies, in both directions, that neither a large nor a slow one can tie the server up with.
 
-use std::convert::Infallible;
 use std::fs::File;
 use std::io::{BufWriter, Read, Seek, Write};
 use std::ops::ControlFlow;
@@ -9,11 +8,11 @@ use std::time::Duration;
 use axum::body::{Body, Bytes};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncWriteExt;
-use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 use tokio_util::io::ReaderStream;
 
@@ -22,7 +21,7 @@ use super::problem::Answer;
 use super::shared::blocking;
 use super::tenant::{BODY_KIB, Held, Lane};
 use crate::model::{Error, Result};
-use crate::protocol::{EVENT_STREAM, Problem};
+use crate::protocol::Problem;
 use crate::store::Store;
 
 /// For bodies that are no events, modules or files.
@@ -31,8 +30,6 @@ const SMALL_BYTES: u64 = 1 << 20;
 const PARSED_IN_PLACE: usize = 64 << 10;
 /// A body must come at least this fast on average, beyond the server's patience.
 const BYTES_A_SECOND: f64 = 16_384.0;
-/// Keeps proxies from closing a quiet stream, and finds what other processes have written.
-const HEARTBEAT: Duration = Duration::from_secs(10);
 
 /// The most bytes that a body may have, and what to say of one with more.
 pub(super) struct Most(pub u64, pub Error);
@@ -201,64 +198,4 @@ pub(super) fn from_file(
         chunk
     });
     ([(header::CONTENT_TYPE, media_type)], Body::from_stream(chunks)).into_response()
-}
-
-/// Server-sent events, ready to be sent.
-#[derive(Default)]
-pub(super) struct Messages {
-    text: Vec<u8>,
-    pub has_more: bool,
-}
-
-impl Messages {
-    pub fn add(&mut self, event: Option<&str>, id: impl std::fmt::Display, data: &impl Serialize) {
-        if let Some(event) = event {
-            _ = writeln!(self.text, "event: {event}");
-        }
-        _ = write!(self.text, "id: {id}\ndata: ");
-        _ = serde_json::to_writer(&mut self.text, data);
-        self.text.extend_from_slice(b"\n\n");
-    }
-}
-
-/// Sends `first`, and then what `next` finds whenever one of `changes` is told. A page is made only when
-/// the client has taken the one before, so that is all that a slow client costs.
-pub(super) fn event_stream<S: Send + 'static>(
-    call: Call,
-    changes: [watch::Receiver<()>; 2],
-    (state, first): (S, Messages),
-    next: fn(&Store, &mut S) -> Result<Messages>,
-) -> Response {
-    let start = stream::once(std::future::ready(Bytes::from(
-        [&first.text, &b": following\n\n"[..]].concat(),
-    )));
-    let step = move |open: Option<(Call, [watch::Receiver<()>; 2], S, bool)>| async move {
-        let (call, [mut one, mut other], mut state, has_more) = open?;
-        let is_quiet = tokio::select! {
-            biased;
-            () = call.pass.shared.stopping.cancelled() => return None,
-            () = std::future::ready(()), if has_more => false,
-            _ = one.changed() => false,
-            _ = other.changed() => false,
-            () = tokio::time::sleep(HEARTBEAT) => true,
-        };
-        one.mark_unchanged();
-        other.mark_unchanged();
-        let page = call
-            .tenant()
-            .run(Lane::Follows, move |store| Ok((next(store, &mut state)?, state)))
-            .await;
-        let problem = match call.pass.check_again().and(page.map_err(Problem::from)) {
-            Err(problem) => problem,
-            Ok((Messages { text, has_more }, state)) => {
-                let text = if is_quiet && text.is_empty() { b":\n\n".into() } else { text };
-                return Some((Bytes::from(text), Some((call, [one, other], state, has_more))));
-            }
-        };
-        Some((format!("event: problem\ndata: {}\n\n", serde_json::json!(problem)).into(), None))
-    };
-    let rest = stream::unfold(Some((call, changes, state, first.has_more)), step);
-    let chunks = start.chain(rest).filter(|chunk| std::future::ready(!chunk.is_empty()));
-    let headers = [(header::CONTENT_TYPE, EVENT_STREAM), (header::CACHE_CONTROL, "no-store")];
-    (headers, Body::from_stream(chunks.map(Ok::<_, Infallible>))).into_response()
 }

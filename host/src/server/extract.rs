@@ -24,7 +24,7 @@ pub(super) fn parse_query<T: DeserializeOwned>(uri: &Uri) -> Result<T> {
 
 /// A request that the gate has let through.
 pub(super) struct Call {
-    pub pass: Pass,
+    pub pass: Arc<Pass>,
     pub headers: HeaderMap,
     uri: Uri,
 }

@@ -33,7 +33,6 @@ struct Rule {
 }
 
 /// A request that has been let through.
-#[derive(Clone)]
 pub(super) struct Pass {
     pub shared: Arc<Shared>,
     pub is_admin: bool,
@@ -159,6 +158,7 @@ pub(super) async fn guard(
     let method = parts.method.clone();
     let response = match gate.admit(route.as_str(), path, &parts).await {
         Ok(pass) => {
+            let pass = Arc::new(pass);
             parts.extensions.insert(pass.clone());
             let response = next.run(Request::from_parts(parts, body)).await;
             drop(pass);

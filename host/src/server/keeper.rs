@@ -8,8 +8,10 @@ use super::tenant::{Lane, Tenant};
 use crate::model::{Error, ErrorKind, Freshness, Result};
 use crate::store::Store;
 
-/// Appends that come within this time are folded together, unless a read asks for them first.
+/// Appends that come this soon after others are folded together, unless a read asks for them first.
 const GATHER: Duration = Duration::from_millis(10);
+/// Many projections gather for longer, and so leave most of the time to requests.
+const GATHER_PER_PROJECTION: Duration = Duration::from_millis(2);
 /// After a failure that time may cure, such as a full disk.
 const RETRY: Duration = Duration::from_secs(5);
 
@@ -17,8 +19,9 @@ const RETRY: Duration = Duration::from_secs(5);
 pub(super) fn notice_change(tenant: &Arc<Tenant>) {
     tenant.written.send_replace(());
     tenant.keep_doing("survey", |tenant| async move {
-        tokio::time::sleep(GATHER).await;
         survey(&tenant).await;
+        let projections = tenant.lags.lock().len() as u32;
+        tokio::time::sleep(GATHER.max(GATHER_PER_PROJECTION * projections)).await;
     });
 }
 
@@ -64,12 +67,20 @@ async fn follow(tenant: Arc<Tenant>, name: String) {
     let projection = name.clone();
     let followed = tenant.run(Lane::Background, move |store| {
         let settled = store.settle(&projection);
-        Ok((settled, store.lag(&projection)?, store.info()?.erasure_pending))
+        Ok((
+            settled,
+            store.lag(&projection)?,
+            store.info()?.erasure_pending,
+            store.may_write(&projection)?,
+        ))
     });
     let followed = followed.await;
-    tenant.folded.send_replace(());
+    tenant.tell_of_fold(&name);
+    if !matches!(followed, Ok((.., false))) {
+        tenant.folded.send_replace(());
+    }
     let must_retry = match followed {
-        Ok((settled, lag, is_erasing)) => {
+        Ok((settled, lag, is_erasing, _)) => {
             let had_faulted =
                 tenant.lags.lock().insert(name.clone(), lag).is_some_and(|(_, it)| it);
             match settled {

@@ -6,6 +6,7 @@
 mod appends;
 mod body;
 mod extract;
+mod following;
 mod gate;
 mod keeper;
 mod listen;

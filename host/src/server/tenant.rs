@@ -67,9 +67,11 @@ pub(super) struct Tenant {
     /// One for each request that is being served.
     pub requests: Arc<Semaphore>,
     pub body_kib: Arc<Semaphore>,
-    /// Told when the log has changed, and when a fold has ended.
+    /// Told when the log has changed; and when a fold with outputs has ended, or a projection has gone.
     pub written: watch::Sender<()>,
     pub folded: watch::Sender<()>,
+    /// By projection, for the followers of its results.
+    folds: Mutex<HashMap<String, watch::Sender<()>>>,
     pub appends: Mutex<Vec<Queued>>,
     pub appended: AtomicU64,
     /// The jobs that are running, and whether each has been asked for again since it began.
@@ -101,6 +103,7 @@ impl Tenant {
             body_kib: Semaphore::new(BODY_KIB as usize).into(),
             written: watch::Sender::default(),
             folded: watch::Sender::default(),
+            folds: Mutex::default(),
             appends: Mutex::default(),
             appended: AtomicU64::default(),
             jobs: Mutex::default(),
@@ -182,6 +185,19 @@ impl Tenant {
         match &*self.open.lock() {
             Some(open) => open.get_or_open(&self.name, &self.meter),
             None => Err(Error::NotFound(format!("tenant {:?} has been removed", self.name))),
+        }
+    }
+
+    /// Is told whenever a fold of the projection has ended.
+    pub fn watch_folds(&self, name: &str) -> watch::Receiver<()> {
+        let mut folds = self.folds.lock();
+        folds.retain(|_, sender| !sender.is_closed());
+        folds.entry(name.into()).or_default().subscribe()
+    }
+
+    pub fn tell_of_fold(&self, name: &str) {
+        if let Some(sender) = self.folds.lock().get(name) {
+            sender.send_replace(());
         }
     }
 

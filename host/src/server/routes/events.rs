@@ -19,8 +19,9 @@ use crate::protocol::{
     Prefix, ReadParams, Receipts, StreamAppend, StreamPage, Waiting,
 };
 use crate::server::appends;
-use crate::server::body::{self, Messages, Most};
+use crate::server::body::{self, Most};
 use crate::server::extract::Call;
+use crate::server::following::{self, Messages};
 use crate::server::problem::Answer;
 use crate::server::tenant::Lane;
 use crate::store::{Bookmark, EventFollower, Store};
@@ -92,7 +93,7 @@ async fn read(call: Call, stream: Option<String>) -> Answer {
             let mut follower = EventFollower::new(Read { freshness, ..read }, bookmark)?;
             messages(store, &mut follower).map(|first| (follower, first))
         });
-        return Ok(body::event_stream(call, changes, first.await?, messages));
+        return Ok(following::event_stream(call, changes, first.await?, messages));
     }
     let limit = paging.limit()?;
     let page = tenant.read("", freshness, move |store, freshness| {

@@ -47,7 +47,9 @@ pub(super) fn router(shared: &Arc<Shared>, cors: &[String]) -> Result<Router> {
         .method_not_allowed_fallback(async || gate::wrong_method())
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "there is no such path; names and keys are percent-encoded, and /openapi.json lists the paths")
-        });
+        })
+        // Otherwise each request would wrap its handler in the layers anew.
+        .with_state(());
     if cors.is_empty() {
         return Ok(router);
     }

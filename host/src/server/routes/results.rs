@@ -13,8 +13,9 @@ use crate::protocol::{
     Waiting,
 };
 use crate::results::Entry;
-use crate::server::body::{self, Messages, Most, Spool};
+use crate::server::body::{self, Most, Spool};
 use crate::server::extract::Call;
+use crate::server::following::{self, Messages};
 use crate::server::problem::Answer;
 use crate::server::tenant::Lane;
 use crate::store::{self, Follower, KeyState, Store, Update};
@@ -82,13 +83,13 @@ async fn query_results(call: Call) -> Answer {
 async fn follow(call: Call, query: Query, freshness: Freshness) -> Answer {
     let (name, lane, tenant) = (call.part("name"), call.part("name"), call.tenant().clone());
     let place = call.header("last-event-id").map(str::parse).transpose()?;
-    let changes = [(); 2].map(|()| tenant.folded.subscribe());
+    let changes = [tenant.watch_folds(&name), tenant.folded.subscribe()];
     let first = tenant.read(&lane, freshness, move |store, freshness| {
         let mut follower = Follower::new(store, &name, query, freshness, place)?;
         messages(store, &mut follower).map(|first| (follower, first))
     });
     let first = first.await?;
-    Ok(body::event_stream(call, changes, first, messages))
+    Ok(following::event_stream(call, changes, first, messages))
 }
 
 fn messages(store: &Store, follower: &mut Follower) -> Result<Messages> {
