@@ -13,6 +13,7 @@ mod server;
 mod table;
 #[path = "../../src/cli/usage.rs"]
 mod usage;
+mod wide;
 
 use std::path::PathBuf;
 
@@ -29,7 +30,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Part = fn(&Options, &mut Table) -> Result<()>;
 
-const PARTS: [(&str, Part); 12] = [
+const PARTS: [(&str, Part); 14] = [
     ("billing", |options, table| folds::beside_native(Work::Billing, options, table)),
     ("balances", |options, table| folds::beside_native(Work::Balances, options, table)),
     ("cart", |options, table| folds::beside_native(Work::Cart, options, table)),
@@ -40,6 +41,8 @@ const PARTS: [(&str, Part); 12] = [
     ("get", requests::get),
     ("scale", folds::scale),
     ("reads", reads::beside_sqlite),
+    ("commands", wide::commands),
+    ("projections", wide::many_projections),
     ("fairness", server::fairness),
     ("tenants", server::many_tenants),
 ];

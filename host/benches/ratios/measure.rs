@@ -62,6 +62,14 @@ pub fn medians<const N: usize>(
     }))
 }
 
+pub fn median_millis(count: u32, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+    let [median] = medians(count, || {
+        let started = Instant::now();
+        work().map(|()| [started.elapsed().as_secs_f64() * 1e3])
+    })?;
+    Ok(median)
+}
+
 /// Checks that plain SQL gives the same rows in both files, and counts them.
 pub fn same_rows([ours, theirs]: [PathBuf; 2], sql: &str) -> Result<u64> {
     let (ours, theirs) = (Connection::open(ours)?, Connection::open(theirs)?);

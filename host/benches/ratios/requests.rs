@@ -14,7 +14,9 @@ use tokio::net::TcpStream;
 
 use crate::Options;
 use crate::inputs::Work;
-use crate::measure::{BILLING, foldhost, medians, printed, scratch, seconds, tenant_file};
+use crate::measure::{
+    BILLING, foldhost, median_millis, medians, printed, scratch, seconds, tenant_file,
+};
 use crate::peers::installed;
 use crate::served::{Server, append_and_read, append_sms};
 use crate::table::{Table, Target};
@@ -171,14 +173,6 @@ pub fn appends(options: &Options, table: &mut Table) -> Result<()> {
     );
     table.row(&work, "PostgreSQL with pgbench", times, "s", Target::Better(2.0));
     Ok(())
-}
-
-fn median_millis(count: u32, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
-    let [median] = medians(count, || {
-        let started = Instant::now();
-        work().map(|()| [started.elapsed().as_secs_f64() * 1e3])
-    })?;
-    Ok(median)
 }
 
 pub fn latency(options: &Options, table: &mut Table) -> Result<()> {
