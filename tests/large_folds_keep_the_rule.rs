@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use fastrand::Rng;
-use foldhost::{Freshness, Query};
+use foldhost::{Freshness, Limit, Query};
 use serde_json::{Value, json};
 
 use crate::support::{Fixture, Guest, parsed, row, seed, timed, trail};
@@ -57,13 +57,19 @@ fn a_fold_over_large_states_keeps_each_order_and_stops_at_its_fault() {
 
 #[test]
 fn a_backlog_on_many_stored_keys_folds_as_a_rebuild_does() {
-    for order in ["arrival", "time"] {
+    // The stored states fit in half of the usual memory, and not in half of the other.
+    for (order, memory) in [("arrival", None), ("time", None), ("arrival", Some(8 << 20))] {
         let (store, mut random) = (Fixture::new(), Rng::with_seed(seed()));
         store.deploy("p", &Guest::Batch.defined(json!({"order": order}))).unwrap();
+        store.set_limits(&Vec::from_iter(memory.map(|it| (Limit::MemoryBytes, it)))).unwrap();
         for (keys, seconds) in [(12_000, 100..200), (15_000, 190..300)] {
             store.add_all((0..30_000).map(|_| {
-                let action = if random.u8(..10) == 0 { "remove" } else { "" };
-                timed(random.u32(..keys), random.u64(seconds.clone()), json!({"do": action}))
+                let action = if random.u8(..10) == 0 { "remove" } else { "grow" };
+                timed(
+                    random.u32(..keys),
+                    random.u64(seconds.clone()),
+                    json!({"do": action, "n": 400}),
+                )
             }));
             assert!(store.states("p").len() > 9000);
         }

@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, OpenFlags, Row};
 
 use crate::files::Lock;
 use crate::model::{Error, Result};
@@ -203,6 +203,11 @@ impl Database {
             _ = self.sync_wal();
         }
     }
+}
+
+/// A column's text, without a copy.
+pub(crate) fn text<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<&'a str> {
+    Ok(row.get_ref(column)?.as_str()?)
 }
 
 /// How much of one of the connection's databases is in use.

@@ -13,6 +13,14 @@ pub(crate) fn lines<const N: usize>(bytes: &[u8]) -> u8 {
     (0..N).fold(0, |all, line| all ^ bytes[last.min(line * 64)])
 }
 
+/// The first bytes of a text as a number that sorts as they do, so that most comparisons need no others.
+pub(crate) fn start_of(text: &str) -> [u64; 2] {
+    let mut start = [0; 16];
+    start.iter_mut().zip(text.bytes()).for_each(|(place, byte)| *place = byte);
+    let start = u128::from_be_bytes(start);
+    [(start >> 64) as u64, start as u64]
+}
+
 /// Groups items by a number below `groups`, keeping the order within each: a counting sort.
 ///
 /// Returns the items, and where each group ends.

@@ -25,9 +25,9 @@ impl KeyHash {
         Self(HASHER.hash_one(key) as u32)
     }
 
-    /// The lane that owns the key.
-    pub fn lane(self, lanes: usize) -> usize {
-        ((u64::from(self.0) * lanes as u64) >> 32) as usize
+    /// The key's place among so many, such as the lane that owns it.
+    pub fn one_of(self, count: usize) -> usize {
+        ((u64::from(self.0) * count as u64) >> 32) as usize
     }
 }
 
@@ -65,15 +65,18 @@ impl Slots {
                 return slots;
             }
             self.make_room(self.len() + batch.len());
-            // Most keys are where their hashes point.
-            let guesses = || batch.iter().map(|&(_, hash)| self.table[self.home(hash)].1);
-            scattered::warm(guesses().map(|slot| slot as u8));
-            if let Some(last) = self.len().checked_sub(1) {
-                scattered::warm(
-                    guesses().map(|slot| self.keys[last.min(slot as usize)].len() as u8),
-                );
+            scattered::warm(batch.iter().map(|&(_, hash)| self.table[self.home(hash)].1 as u8));
+            // A guess by hash alone is nearly always right.
+            let guess = |hash| self.table[self.search(hash, |own, _| own == hash)].1;
+            let first = slots.len();
+            slots.extend(batch.iter().map(|&(_, hash)| guess(hash)));
+            let guessed = slots[first..].iter().filter_map(|&slot| self.keys.get(slot as usize));
+            scattered::warm(guessed.map(|key| key.len() as u8));
+            for (slot, (key, hash)) in slots[first..].iter_mut().zip(batch.drain(..)) {
+                if self.keys.get(*slot as usize).is_none_or(|guessed| guessed != key) {
+                    *slot = self.slot_of(key, hash);
+                }
             }
-            slots.extend(batch.drain(..).map(|(key, hash)| self.slot_of(key, hash)));
         }
     }
 
@@ -114,7 +117,6 @@ impl Slots {
         }
     }
 
-    #[inline]
     fn slot_of(&mut self, key: &str, hash: KeyHash) -> u32 {
         let place = self.place_of(key, hash);
         if self.table[place] == VACANT {

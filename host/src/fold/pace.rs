@@ -8,8 +8,9 @@ const FIRST_ROUND: u64 = 4;
 const PARCELS_PER_LANE: u64 = 16;
 /// A parcel of small events then fits a core's own cache.
 const LARGEST_PARCEL: u64 = 1024;
-/// A round brings each state into the cache once, so large ones get rounds that are so many times as long.
+/// A round brings each state into the cache once, so large or many ones get rounds that are so many times as long.
 const LARGE_STATE: u64 = 4096;
+const MANY_KEYS: usize = 250_000;
 const LONG_ROUND: u64 = 4;
 
 /// Inputs per round.
@@ -20,6 +21,7 @@ pub(super) struct Pace(u64);
 pub(super) struct Cost {
     pub time: Duration,
     pub cpu_limit: Duration,
+    pub keys: usize,
     pub bytes_per_key: u64,
     pub memory_growth: u64,
     pub memory_limit: u64,
@@ -43,7 +45,11 @@ impl Pace {
         if cost.time > long || cost.memory_growth > cost.memory_limit / 8 {
             self.0 = (self.0 / 2).max(1);
         } else if cost.time < long / 4 && cost.memory_growth < cost.memory_limit / 32 {
-            let length = if cost.bytes_per_key < LARGE_STATE { 1 } else { LONG_ROUND };
+            let length = if cost.bytes_per_key < LARGE_STATE && cost.keys < MANY_KEYS {
+                1
+            } else {
+                LONG_ROUND
+            };
             self.0 = (self.0 * 2).min(length * LARGEST_PARCEL * PARCELS_PER_LANE * lanes as u64);
         }
     }

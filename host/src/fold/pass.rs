@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::feed::{Feed, Parcel};
 use super::job::{Calls, Job, Stop, Stumble, Timing};
@@ -31,6 +31,7 @@ const COMMIT_EVERY: Duration = Duration::from_secs(2);
 /// A key that takes less than this is one cache line, which is quicker to miss than to sort for.
 const SCATTERED_STATE: u64 = 64;
 const CACHED_PER_LANE: u64 = 1 << 20;
+const USUAL_FETCH: Duration = Duration::from_micros(300);
 const WORK_PER_COMMIT: u32 = 10;
 const COMMIT_TIME_PER_KEY: Duration = Duration::from_micros(2);
 
@@ -198,7 +199,7 @@ impl<'a, F: Feed> Pass<'a, F> {
             share::fold(lane, pieces, draft, calls)?;
             let (mut routed, mut new_bytes) = (Vec::new(), 0);
             loop {
-                let mut dispenser = dispenser.lock();
+                let mut dispenser = lock_soon(&dispenser);
                 dispenser.bytes += new_bytes;
                 let Some(parcel) = dispenser.take(feed, count)? else { return Ok(routed) };
                 drop(dispenser);
@@ -219,6 +220,7 @@ impl<'a, F: Feed> Pass<'a, F> {
         let cost = Cost {
             time: started.elapsed(),
             cpu_limit: Duration::from_millis(job.limits[Limit::CpuMillis]),
+            keys: self.keys(),
             bytes_per_key: self.bytes_per_key(),
             memory_growth: self.memory.used().saturating_sub(memory_before),
             memory_limit: job.limits[Limit::MemoryBytes],
@@ -259,6 +261,15 @@ impl<'a, F: Feed> Pass<'a, F> {
         self.last_commit_time = started.elapsed();
         Ok(())
     }
+}
+
+/// A fetch is over sooner than a thread that has gone to sleep would wake.
+fn lock_soon<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    let started = Instant::now();
+    while mutex.is_locked() && started.elapsed() < USUAL_FETCH {
+        std::hint::spin_loop();
+    }
+    mutex.lock()
 }
 
 /// The host's own errors come first: they say nothing about any event.

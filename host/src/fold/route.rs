@@ -113,7 +113,7 @@ impl Dealer {
     ) {
         if input.1.key.is_none_or(|only| only == key) {
             let (hash, lanes) = (KeyHash::of(key), self.0.len());
-            self.0[hash.lane(lanes)].push(input, key, hash, pack);
+            self.0[hash.one_of(lanes)].push(input, key, hash, pack);
         }
     }
 }

@@ -119,12 +119,15 @@ impl Workers {
         };
         let mut share = share.lock();
         let started = Instant::now();
-        let outcomes = if may_stop && share.heavy_until.is_none_or(|until| until < started) {
+        let (outcomes, time) = if may_stop && share.heavy_until.is_none_or(|until| until < started)
+        {
             share.pool.take_if(|(_, used)| used.elapsed() > HEAVY_FOR);
-            LIGHT_UNTIL.set(ThreadTime::now().as_duration() + LIGHT_AT_MOST);
+            let cpu = ThreadTime::now();
+            LIGHT_UNTIL.set(cpu.as_duration() + LIGHT_AT_MOST);
             let outcomes = items.into_iter().map(work).collect();
             LIGHT_UNTIL.set(Duration::MAX);
-            outcomes
+            // A busy machine does not make work heavy.
+            (outcomes, if started.elapsed() > LIGHT { cpu.elapsed() } else { Duration::ZERO })
         } else {
             let pool = share.pool.take().map_or_else(|| engine::pool(true), |(pool, _)| Ok(pool));
             let pool =
@@ -135,9 +138,9 @@ impl Workers {
                 pool.install(|| items.into_par_iter().with_max_len(1).map(timed).collect());
             engine::BACKGROUND_JOBS.fetch_sub(1, Relaxed);
             share.pool = Some((pool, Instant::now()));
-            outcomes
+            (outcomes, started.elapsed())
         };
-        if started.elapsed() > LIGHT {
+        if time > LIGHT {
             share.heavy_until = Some(Instant::now() + HEAVY_FOR);
         }
         Ok(outcomes)

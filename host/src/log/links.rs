@@ -3,10 +3,11 @@
 use std::ops::RangeInclusive;
 
 use foldhost_wire as wire;
-use rusqlite::{Connection, OptionalExtension, Row};
+use rusqlite::{Connection, OptionalExtension};
 
 use super::block::{Cursor, parse_line};
 use super::stream_index::{self, Lookup};
+use crate::database::text;
 use crate::model::link::Aim;
 use crate::model::{Result, Selection, Via};
 
@@ -215,8 +216,4 @@ pub(super) fn early_arrivals(
         }
     }
     Ok(())
-}
-
-fn text<'a>(row: &'a Row<'_>, index: usize) -> rusqlite::Result<&'a str> {
-    Ok(row.get_ref(index)?.as_str()?)
 }

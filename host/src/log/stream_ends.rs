@@ -13,12 +13,13 @@ use crate::scattered;
 use crate::slots::{KeyHash, Slots};
 
 /// These bound a bulk write's memory. An event takes 8 bytes while they are sorted.
-const MOST_EVENTS: usize = 16 << 20;
+const MOST_EVENTS: usize = 32 << 20;
 const MOST_STREAM_BYTES: usize = 192 << 20;
 /// A bulk write that carries on more stored streams than this is reading the index in no order.
 const LOOKUPS_IN_USUAL_CACHE: usize = 10_000;
 /// So many streams keep the chunk that they were opened with, which spares an append a second look.
 const CHUNKS_KEPT: usize = 1024;
+const READ_AHEAD: usize = 64;
 
 #[derive(Clone, Copy)]
 struct End {
@@ -122,10 +123,22 @@ impl Ends {
         let (offsets, bounds) = scattered::grouped(offsets, self.ends.len());
         drop(slots);
         let streams = self.streams.keys().iter().map(|stream| stream.as_str()).zip(0..);
-        let mut changed: Vec<_> = streams.filter(|&(_, slot)| self.ends[slot].is_changed).collect();
+        let changed = streams.filter(|&(_, slot)| self.ends[slot].is_changed);
+        let mut changed: Vec<_> =
+            changed.map(|(stream, slot)| (scattered::start_of(stream), stream, slot)).collect();
         changed.sort_unstable();
         let (mut kept, jumps) = (std::mem::take(&mut self.chunks), std::mem::take(&mut self.jumps));
-        for (stream, slot) in changed {
+        for (nth, &(_, stream, slot)) in changed.iter().enumerate() {
+            if nth.is_multiple_of(READ_AHEAD) {
+                let ahead = || changed[nth..].iter().take(READ_AHEAD);
+                let first_offset = |slot| offsets.get(scattered::place_of(slot, &bounds).start);
+                scattered::warm(ahead().map(|&(_, stream, slot)| {
+                    let offset = first_offset(slot).map_or(0, |&it| it as u8);
+                    scattered::lines::<1>(stream.as_bytes())
+                        ^ u8::from(self.ends[slot].is_gap)
+                        ^ offset
+                }));
+            }
             let end = &mut self.ends[slot];
             let mut chunk = match kept.get_mut(slot) {
                 Some(chunk) => std::mem::take(chunk),

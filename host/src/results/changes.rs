@@ -1,9 +1,12 @@
 //! What a fold has done to many keys, on its way to the tables.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use compact_str::CompactString;
 use itertools::Itertools;
+
+use crate::scattered;
 
 /// Text is kept in pieces of about this size, so that none has to be moved to make room.
 const PIECE_BYTES: usize = 256 << 10;
@@ -32,11 +35,18 @@ pub(crate) struct Changes {
 }
 
 struct Entry {
+    start: [u64; 2],
     key: CompactString,
     /// The piece, and the place in it. A state is never empty.
     state: (u32, Range<u32>),
     inputs: Range<u32>,
     late: bool,
+}
+
+impl Entry {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.start.cmp(&other.start).then_with(|| self.key.cmp(&other.key))
+    }
 }
 
 impl Changes {
@@ -67,6 +77,7 @@ impl Changes {
         self.states[nth].push_str(state);
         self.inputs.extend_from_slice(inputs);
         self.entries.push(Entry {
+            start: scattered::start_of(key),
             key: key.into(),
             state: (nth as u32, start..self.states[nth].len() as u32),
             inputs: first_input..self.inputs.len() as u32,
@@ -75,13 +86,13 @@ impl Changes {
     }
 
     pub fn sort(&mut self) {
-        self.entries.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        self.entries.sort_unstable_by(Entry::cmp);
     }
 
     /// The changes of several lists, in key order if each is.
     pub(super) fn merged(lists: &[Self]) -> impl Iterator<Item = Change<'_>> {
         let of_list = lists.iter().map(|list| list.entries.iter().map(move |entry| (list, entry)));
-        of_list.kmerge_by(|(_, a), (_, b)| a.key < b.key).map(|(list, entry)| {
+        of_list.kmerge_by(|(_, a), (_, b)| a.cmp(b).is_lt()).map(|(list, entry)| {
             let widened = |range: &Range<u32>| range.start as usize..range.end as usize;
             // SAFETY: `push` noted where it put a whole string. A check would wait for memory.
             let state = unsafe {

@@ -1,6 +1,8 @@
 //! What all requests share.
 
+use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -33,12 +35,40 @@ pub(super) struct Shared {
     known: Mutex<HashMap<String, Arc<Tenant>>>,
 }
 
+/// How many threads [`blocking`] and [`blocking_here`] have asked for.
+static BLOCKED: AtomicUsize = AtomicUsize::new(0);
+const FEW_BLOCKED: usize = 2;
+
+/// A panic is an error like any other.
+fn counted<T>(work: impl FnOnce() -> Result<T>) -> impl FnOnce() -> Result<T> {
+    BLOCKED.fetch_add(1, Relaxed);
+    || {
+        let outcome = std::panic::catch_unwind(AssertUnwindSafe(work));
+        BLOCKED.fetch_sub(1, Relaxed);
+        outcome.unwrap_or_else(|_| Err(broken_off()))
+    }
+}
+
+fn broken_off() -> Error {
+    Error::Storage("the work was broken off".into())
+}
+
 /// Runs work that uses files or guests, off the threads that serve connections.
 pub(super) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let outcome = tokio::task::spawn_blocking(work).await;
-    outcome.unwrap_or_else(|error| Err(Error::Storage(format!("the work was broken off: {error}"))))
+    tokio::task::spawn_blocking(counted(work)).await.unwrap_or_else(|_| Err(broken_off()))
+}
+
+/// As [`blocking`], for a client that waits. A quiet server keeps the work on this thread and moves its
+/// other connections instead, so that the answer waits for no thread to wake.
+pub(super) async fn blocking_here<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    match BLOCKED.load(Relaxed) < FEW_BLOCKED {
+        true => tokio::task::block_in_place(counted(work)),
+        false => blocking(work).await,
+    }
 }
 
 impl Shared {

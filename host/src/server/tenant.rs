@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
 use super::open::OpenStores;
-use super::shared::blocking;
+use super::shared::{blocking, blocking_here};
 use crate::guest::Meter;
 use crate::model::{Append, Error, Freshness, Limits, Receipt, Result};
 use crate::store::Store;
@@ -135,7 +135,7 @@ impl Tenant {
         work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let turn = self.enter(lane).await;
-        self.holding(turn, work).await
+        blocking(self.holding(turn, work)).await
     }
 
     /// As [`Self::run`], for a read of a projection or, with no name, of events. Queueing counts as waiting.
@@ -147,7 +147,9 @@ impl Tenant {
     ) -> Result<T> {
         let (lane, time) = match freshness {
             Freshness::Stale => {
-                return self.run(Lane::Quick, move |store| work(store, freshness)).await;
+                let turn = self.enter(Lane::Quick).await;
+                return blocking_here(self.holding(turn, move |store| work(store, freshness)))
+                    .await;
             }
             Freshness::Wait(time) => (Lane::Waits(name.into()), time),
             Freshness::At(_, time) => (Lane::Long, time),
@@ -161,24 +163,23 @@ impl Tenant {
             Freshness::At(position, _) => Freshness::At(position, left),
             _ => Freshness::Wait(left),
         };
-        self.holding(turn, move |store| work(store, freshness)).await
+        blocking_here(self.holding(turn, move |store| work(store, freshness))).await
     }
 
-    async fn holding<T: Send + 'static>(
+    fn holding<T, H: Send, W: FnOnce(&Store) -> Result<T> + Send>(
         self: &Arc<Self>,
-        turn: impl Send + 'static,
-        work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
+        turn: H,
+        work: W,
+    ) -> impl FnOnce() -> Result<T> + Send + use<T, H, W> {
         let tenant = self.clone();
-        blocking(move || {
+        move || {
             let _turn = turn;
             tenant.meter.timing(|| work(&*tenant.store()?)).map_err(|error| match error {
                 // Where the server keeps its files is no business of a tenant's.
                 Error::Storage(message) => Error::Storage(message.replace(&tenant.data, "")),
                 error => error,
             })
-        })
-        .await
+        }
     }
 
     fn store(&self) -> Result<Arc<Store>> {

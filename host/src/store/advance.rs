@@ -14,7 +14,7 @@ use crate::child;
 use crate::fold::{self, Cure, End, Job, Outlet, Run, has_passed};
 use crate::guest::{Owner, Program};
 use crate::inputs::{Inputs, Linking};
-use crate::log::{Early, Version};
+use crate::log::{Early, Moment, Version};
 use crate::model::{Definition, Error, Freshness, Keying, Position, Result, Selection};
 use crate::results::{Build, Halt, Origin, Results, Source};
 
@@ -199,7 +199,7 @@ impl<'a> Folder<'a> {
             return Ok(None);
         }
         if build.deletions < now.deletions {
-            match self.repair(build, &sources, now.deletions)? {
+            match self.repair(build, &sources, now)? {
                 Some(End::Done) => {}
                 Some(End::OutOfTime) if !self.has_tried_long() => {
                     return Ok(Some(Advanced::idle(End::OutOfTime)));
@@ -209,7 +209,7 @@ impl<'a> Folder<'a> {
         }
         let head = upto.map_or(now.head, |upto| upto.min(now.head));
         let head = Source::reach(&sources, head);
-        self.fold(build, self.selection(), sources, head).map(Some)
+        self.fold(build, self.selection(), sources, (head, now.epoch)).map(Some)
     }
 
     /// What has to be read for the keys that are wanted.
@@ -262,8 +262,8 @@ impl<'a> Folder<'a> {
     }
 
     /// Refolds the keys that have lost events. None if it cannot be told which those are.
-    fn repair(&self, build: &mut Build, sources: &Sources, deletions: u64) -> Result<Option<End>> {
-        let from = &self.definition.from;
+    fn repair(&self, build: &mut Build, sources: &Sources, now: Moment) -> Result<Option<End>> {
+        let (from, deletions) = (&self.definition.from, now.deletions);
         let (mut streams, mut first, mut has_seen) = (HashSet::default(), u64::MAX, false);
         self.store.log.deletions(build.deletions, deletions, |lost| {
             if from.has_stream(&lost.stream)
@@ -298,7 +298,8 @@ impl<'a> Folder<'a> {
             deletions,
         )?;
         let touched = from.of_streams(streams.clone());
-        let end = folder.fold(&mut patch, touched, sources.clone(), build.position)?.end;
+        let end =
+            folder.fold(&mut patch, touched, sources.clone(), (build.position, now.epoch))?.end;
         if matches!(end, End::Done) {
             self.results.graft(build, (&aside, &patch), &streams, first)?;
         }
@@ -331,7 +332,8 @@ impl<'a> Folder<'a> {
         }
         let is_orphan = sources.len() < self.definition.from.results.len();
         let head = sources.iter().map(|source| source.build.position).min().filter(|_| !is_orphan);
-        let advanced = self.fold(build, Selection::default(), sources, head.unwrap_or_default())?;
+        let advanced =
+            self.fold(build, Selection::default(), sources, (head.unwrap_or_default(), now.epoch))?;
         match advanced.end {
             End::Fault(_) if is_repair => return Ok(None),
             End::OutOfTime if is_repair && self.has_tried_long() => return Ok(None),
@@ -347,7 +349,7 @@ impl<'a> Folder<'a> {
         build: &mut Build,
         selection: Selection,
         sources: Sources,
-        head: Position,
+        (head, epoch): (Position, u64),
     ) -> Result<Advanced> {
         let Self { store, results, version, definition, .. } = self;
         let linking = match definition.from.names_sources() {
@@ -358,7 +360,6 @@ impl<'a> Folder<'a> {
             Inputs::new(&store.log, Some(&version.name), selection, linking, sources, head.0)?;
         let (from, skips, limits) = (build.position.0, &*self.skips.borrow(), store.log.limits()?);
         let limit_values = limits.of_folds();
-        let epoch = store.log.moment()?.epoch;
         let has_input_after = |position: Position| match self.reads_results() {
             true => Ok(position != head),
             false => inputs.candidates(position.0 + 1).map(|candidates| !candidates.is_empty()),

@@ -102,6 +102,9 @@ impl Store {
         from: &Selection,
         wait: Wait,
     ) -> Result<Feeders> {
+        if !wiring.nodes().any(|node| node.definition.may_write()) {
+            return self.log.feeders(wiring, reader, from);
+        }
         loop {
             let (feeders, head) = (self.log.feeders(wiring, reader, from)?, self.log.head()?);
             if !self.catch_up_writers(wiring, reader, &feeders, wait)?
