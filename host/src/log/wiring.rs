@@ -275,7 +275,11 @@ impl Log {
 
     /// The live projections that link into streams which `reader` names, in order.
     pub fn linkers_for(&self, reader: &str, from: &Selection) -> Result<Vec<String>> {
-        if !from.names_sources() {
+        // Each skip starts an epoch, so a fold that skips much must not need the wiring each time.
+        let any_links = "SELECT 1 FROM output_kinds WHERE type = ?";
+        if !from.names_sources()
+            || !self.connection()?.prepare_cached(any_links)?.exists([SHORT_LINK])?
+        {
             return Ok(Vec::new());
         }
         Ok(tied(&self.feeders(&*self.wiring()?, reader, from)?, Tie::Links).cloned().collect())
