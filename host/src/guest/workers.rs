@@ -119,15 +119,12 @@ impl Workers {
         };
         let mut share = share.lock();
         let started = Instant::now();
-        let (outcomes, time) = if may_stop && share.heavy_until.is_none_or(|until| until < started)
-        {
+        let outcomes = if may_stop && share.heavy_until.is_none_or(|until| until < started) {
             share.pool.take_if(|(_, used)| used.elapsed() > HEAVY_FOR);
-            let cpu = ThreadTime::now();
-            LIGHT_UNTIL.set(cpu.as_duration() + LIGHT_AT_MOST);
+            LIGHT_UNTIL.set(ThreadTime::now().as_duration() + LIGHT_AT_MOST);
             let outcomes = items.into_iter().map(work).collect();
             LIGHT_UNTIL.set(Duration::MAX);
-            // A busy machine does not make work heavy.
-            (outcomes, if started.elapsed() > LIGHT { cpu.elapsed() } else { Duration::ZERO })
+            outcomes
         } else {
             let pool = share.pool.take().map_or_else(|| engine::pool(true), |(pool, _)| Ok(pool));
             let pool =
@@ -138,9 +135,9 @@ impl Workers {
                 pool.install(|| items.into_par_iter().with_max_len(1).map(timed).collect());
             engine::BACKGROUND_JOBS.fetch_sub(1, Relaxed);
             share.pool = Some((pool, Instant::now()));
-            (outcomes, started.elapsed())
+            outcomes
         };
-        if time > LIGHT {
+        if started.elapsed() > LIGHT {
             share.heavy_until = Some(Instant::now() + HEAVY_FOR);
         }
         Ok(outcomes)

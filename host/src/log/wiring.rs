@@ -275,7 +275,7 @@ impl Log {
 
     /// The live projections that link into streams which `reader` names, in order.
     pub fn linkers_for(&self, reader: &str, from: &Selection) -> Result<Vec<String>> {
-        // Each skip starts an epoch, so a fold that skips much must not need the wiring each time.
+        // Each skip starts an epoch. Where nothing links, that need not mean loading the wiring again.
         let any_links = "SELECT 1 FROM output_kinds WHERE type = ?";
         if !from.names_sources()
             || !self.connection()?.prepare_cached(any_links)?.exists([SHORT_LINK])?

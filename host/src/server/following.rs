@@ -21,8 +21,8 @@ use crate::store::Store;
 
 /// Keeps proxies from closing a quiet stream, and finds what other processes have written.
 const HEARTBEAT: Duration = Duration::from_secs(10);
-/// A follower that was woken for nothing rests this long for each that its tenant has. However many they
-/// are, looking then takes only a part of one core.
+/// A follower that was woken for nothing rests this long for each that its tenant has, unless they are few.
+/// However many they are, looking then takes only a part of one core.
 const REST_PER_FOLLOWER: Duration = Duration::from_micros(200);
 
 /// Server-sent events, ready to be sent.
