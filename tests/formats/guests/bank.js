@@ -1,3 +1,5 @@
+/* global console */
+
 export default {
   from: { categories: ["account"] },
   shows: "shown",

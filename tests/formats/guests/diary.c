@@ -2,7 +2,9 @@
 
 #include "foldhost.h"
 
-#define ENTRY(FIELD) FIELD(int64_t, cents) FIELD(fh_string, note)
+#define ENTRY(FIELD)      \
+    FIELD(int64_t, cents) \
+    FIELD(fh_string, note)
 FH_STRUCT(Entry, ENTRY);
 
 static void fold(Entry *diary, const Entry *entry, const fh_event *event, fh_context *context) {

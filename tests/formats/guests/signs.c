@@ -5,7 +5,9 @@
 #define DIARY(FIELD) FIELD(int64_t, cents)
 FH_STRUCT(Diary, DIARY);
 
-#define GROUP(FIELD) FIELD(int64_t, accounts) FIELD(int64_t, cents)
+#define GROUP(FIELD)         \
+    FIELD(int64_t, accounts) \
+    FIELD(int64_t, cents)
 FH_STRUCT(Group, GROUP);
 
 static void find_keys(const Diary *diary, const fh_event *event, fh_keys *keys) {
