@@ -134,6 +134,10 @@ impl State {
             "hog" => loop {
                 std::mem::forget(black_box(Vec::<u8>::with_capacity(1 << 20)));
             },
+            // Unlike a hog's, this memory becomes resident.
+            "gorge" => loop {
+                std::mem::forget(black_box(vec![1_u8; 1 << 20]));
+            },
             "nan" => self.sum = f64::NAN,
             "grow" | "many-keys" => self.note = "x".repeat(order.n as usize),
             "print" => (0..order.n).for_each(|line| println!("line {line} of {position}")),
