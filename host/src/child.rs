@@ -14,6 +14,8 @@ use crate::model::{Error, Limit, Limits, Result};
 
 /// The child's exit code when its input is at fault. The message is then on its standard error.
 const REFUSED: u8 = 2;
+/// Its exit code when it has met damage in the tenant's files.
+const MET_DAMAGE: u8 = 3;
 /// Bounds what a child writes, SQLite's temporary files included.
 const FILE_BYTES: u64 = 2 << 30;
 /// The stack of a thread that runs or compiles guests. Well above a guest's share: overrunning it would abort
@@ -105,6 +107,7 @@ impl Helper<'_> {
         Ok(match status.code() {
             Some(0) => Ok(rewound(stdout)?),
             Some(code) if code == i32::from(REFUSED) => Err(Error::Input(message)),
+            Some(code) if code == i32::from(MET_DAMAGE) => Err(Error::Damaged(message)),
             Some(1) => Err(Error::Storage(message)),
             // An allocation that fails ends in an abort or a panic.
             _ => Err(self.limits.exceeded(memory, &format!("the memory for {what}"))),
@@ -145,5 +148,9 @@ pub(crate) fn serve(
     };
     let Err(error) = run() else { return 0 };
     eprintln!("{error}");
-    if matches!(error, Error::Input(_)) { REFUSED } else { 1 }
+    match error {
+        Error::Input(_) => REFUSED,
+        Error::Damaged(_) => MET_DAMAGE,
+        _ => 1,
+    }
 }

@@ -1,6 +1,7 @@
 //! Folders and lock files.
 
-use std::fs::{DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use crate::model::{Error, Result};
@@ -8,18 +9,28 @@ use crate::model::{Error, Result};
 /// Creates a folder and its parents for the owner alone, so that they survive a power cut.
 pub(crate) fn create_folder(path: &Path) -> Result<()> {
     let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path).map_err(|error| Error::file(path, error))?;
-    if cfg!(unix) {
-        for parent in path.ancestors().skip(1).take(missing) {
-            File::open(parent)
-                .and_then(|folder| folder.sync_all())
-                .map_err(|error| Error::file(parent, error))?;
-        }
-    }
-    Ok(())
+    let created = DirBuilder::new().mode(0o700).recursive(true).create(path);
+    created.map_err(|error| Error::file(path, error))?;
+    path.ancestors().skip(1).take(missing).try_for_each(sync_folder)
+}
+
+/// Makes the names in a folder survive a power cut.
+pub(crate) fn sync_folder(path: &Path) -> Result<()> {
+    File::open(path).and_then(|folder| folder.sync_all()).map_err(|error| Error::file(path, error))
+}
+
+/// Renames within one file system, for good. The paths are absolute.
+pub(crate) fn rename(from: &Path, to: &Path) -> Result<()> {
+    fs::rename(from, to).map_err(|error| Error::file(from, error))?;
+    sync_folder(to.parent().unwrap_or(to))
+}
+
+/// Moves the folder aside first, so that a crash leaves no half of it.
+pub(crate) fn remove_folder(path: &Path) -> Result<()> {
+    let bin = path.with_extension("removed");
+    _ = fs::remove_dir_all(&bin);
+    rename(path, &bin)?;
+    fs::remove_dir_all(&bin).map_err(|error| Error::file(&bin, error))
 }
 
 /// Excludes other threads and processes until it is dropped or its process dies.

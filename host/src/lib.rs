@@ -20,6 +20,7 @@
 #![warn(missing_docs)]
 
 mod api;
+mod backup;
 mod child;
 mod database;
 mod files;
@@ -42,6 +43,7 @@ mod tenants;
 mod trial;
 
 pub use api::{Action, Api, Client, Each, Local, Upload};
+pub use backup::{Backup, Restore, restore};
 pub use import::{Csv, DecimalMark, Import, Imported, Mapping, parse_time};
 pub use inputs::{Events, Read};
 pub use jiff::Timestamp;
@@ -56,8 +58,8 @@ pub use results::Entry;
 pub use server::Server;
 pub use sql::SqlRow;
 pub use store::{
-    Answer, AsOf, Change, Deploy, Deployed, Difference, Info, KeyState, Phase, SqlAnswer, Status,
-    Store, Update, Verified,
+    Answer, AsOf, Change, Checked, Deploy, Deployed, Difference, Info, KeyState, Phase, SqlAnswer,
+    Status, Store, Update, Verified,
 };
 pub use tenants::{NewToken, Scope, Token, Usage};
 pub use trial::{Mismatch, Test, Tested};

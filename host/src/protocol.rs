@@ -1,5 +1,6 @@
 //! What goes over HTTP that is not one of the library's own types. The server and the client share it.
 
+use std::num::NonZeroU64;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,6 +29,11 @@ pub(crate) const AS_OF_HEADER: &str = "foldhost-as-of";
 pub(crate) const SERVER_LOCK: &str = "server.lock";
 pub(crate) const SERVER_URL: &str = "server.url";
 pub(crate) const ADMIN_TOKEN: &str = "admin.token";
+
+pub(crate) fn admin_token(data: &Path) -> Result<String> {
+    let file = data.join(ADMIN_TOKEN);
+    std::fs::read_to_string(&file).map_err(|error| Error::file(&file, error))
+}
 
 /// The URL of the server that holds the data folder, if one does.
 pub(crate) fn running_server(data: &Path) -> Result<Option<String>> {
@@ -65,6 +71,7 @@ pub(crate) struct Waiting {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     stale: bool,
     /// How many seconds to wait. The default is 30.
+    #[param(minimum = 0)]
     timeout: Option<f64>,
     /// Answer as of this earlier position.
     at: Option<u64>,
@@ -98,6 +105,7 @@ impl Waiting {
 #[into_params(parameter_in = Query)]
 pub(crate) struct Paging {
     /// The most to give in this page: 1,000 by default, and at most 10,000. A page can have fewer though more follow.
+    #[param(minimum = 1)]
     pub limit: Option<u64>,
     /// The `next` of the page before, whose other parameters must be given again.
     pub cursor: Option<String>,
@@ -205,6 +213,38 @@ pub(crate) struct DeleteParams {
     pub revision: Option<u64>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct StreamParam {
+    /// Only this stream. Unlike a path, this can name any, such as `..`.
+    pub stream: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct InputParams {
+    pub key: String,
+    /// The `next` of the page before.
+    pub before: Option<u64>,
+    /// The most to give in this page: 100 by default, and at most 1,000.
+    #[param(value_type = Option<u64>, minimum = 1)]
+    limit: Option<NonZeroU64>,
+}
+
+impl InputParams {
+    pub fn limit(&self) -> usize {
+        self.limit.map_or(100, |limit| limit.get().min(1000) as usize)
+    }
+}
+
+#[derive(Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct BackupParams {
+    /// Only this tenant. It may be repeated.
+    #[serde(default)]
+    pub only: Vec<String>,
+}
+
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 enum OnError {
@@ -268,7 +308,7 @@ pub(crate) struct ImportParams {
     timezone: Option<String>,
     time_format: Option<String>,
     encoding: Option<String>,
-    #[param(value_type = Option<String>)]
+    #[param(value_type = Option<String>, min_length = 1, max_length = 1)]
     delimiter: Option<char>,
     header_line: Option<u64>,
     #[serde(default)]
@@ -339,6 +379,7 @@ pub(crate) struct ImportAnswer {
 #[serde(deny_unknown_fields)]
 pub(crate) struct StreamAppend {
     /// At least one.
+    #[schema(min_items = 1)]
     pub events: Vec<NewEvent>,
     /// `any`, `none`, `exists`, or the stream's last revision.
     #[serde(default)]
@@ -348,6 +389,7 @@ pub(crate) struct StreamAppend {
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Appends {
+    #[schema(min_items = 1)]
     pub streams: Vec<Append>,
 }
 
@@ -424,7 +466,29 @@ pub(crate) struct TenantPage {
 pub(crate) struct TokenRequest {
     /// Not needed for an admin's.
     pub tenant: Option<String>,
+    #[schema(min_items = 1)]
     pub scopes: Vec<Scope>,
+}
+
+/// What signs a browser in.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Code {
+    pub code: String,
+}
+
+impl Code {
+    /// A browser sends no fragment, so the code is in no proxy's log.
+    pub fn link(&self, url: &str, tenant: &str) -> String {
+        let tenant = if tenant == "default" { String::new() } else { format!("&tenant={tenant}") };
+        format!("{url}/#code={}{tenant}", self.code)
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Session {
+    /// A bearer token, which lasts a week or until the server stops.
+    pub token: String,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

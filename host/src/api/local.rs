@@ -1,11 +1,13 @@
 //! The API on the files themselves.
 
 use std::cell::OnceCell;
+use std::io::Write;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Action, Api, Each, Upload};
+use crate::backup;
 use crate::import::{Import, Imported};
 use crate::inputs::Read;
 use crate::log::Deleted;
@@ -15,8 +17,8 @@ use crate::model::{
 use crate::results::Entry;
 use crate::sql::SqlRow;
 use crate::store::{
-    self, Answer, AsOf, Deploy, Deployed, EventFollower, Follower, Info, SqlAnswer, Status, Store,
-    Update, Verified,
+    self, Answer, AsOf, Checked, Deploy, Deployed, EventFollower, Follower, Info, SqlAnswer,
+    Status, Store, Update, Verified,
 };
 use crate::tenants::{NewToken, Scope, Tenants, Token, Usage};
 
@@ -217,6 +219,10 @@ impl Api for Local {
         self.store()?.info()
     }
 
+    fn check(&self) -> Result<Checked> {
+        self.store()?.check()
+    }
+
     fn limits(&self, changes: &[(Limit, u64)]) -> Result<Limits> {
         if !changes.is_empty() {
             self.store()?.set_limits(changes)?;
@@ -251,5 +257,10 @@ impl Api for Local {
 
     fn revoke_token(&self, id: &str) -> Result<()> {
         self.all()?.revoke(id)
+    }
+
+    fn backup_to(&self, out: &mut dyn Write, only: &[String]) -> Result<()> {
+        let copy_log = |name: &str| Store::open_tenant(&self.data, name)?.copy_log();
+        backup::write(&self.all()?, only, copy_log, out)
     }
 }

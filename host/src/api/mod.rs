@@ -9,6 +9,7 @@ use std::path::Path;
 
 pub use self::local::Local;
 pub use self::remote::Client;
+use crate::backup::{self, Backup};
 use crate::import::{Import, Imported};
 use crate::inputs::Read;
 use crate::log::Deleted;
@@ -17,7 +18,9 @@ use crate::model::{
 };
 use crate::results::Entry;
 use crate::sql::SqlRow;
-use crate::store::{Answer, AsOf, Deploy, Deployed, Info, SqlAnswer, Status, Update, Verified};
+use crate::store::{
+    Answer, AsOf, Checked, Deploy, Deployed, Info, SqlAnswer, Status, Update, Verified,
+};
 use crate::tenants::{NewToken, Scope, Token, Usage};
 
 /// Takes items one by one, until it breaks.
@@ -108,6 +111,8 @@ pub trait Api {
 
     /// Where the files are, and the log's last position.
     fn info(&self) -> Result<Info>;
+    /// Reads the tenant's files whole, for damage.
+    fn check(&self) -> Result<Checked>;
     /// Makes the changes, if there are any, and returns all the limits.
     fn limits(&self, changes: &[(Limit, u64)]) -> Result<Limits>;
     /// What the tenant has used.
@@ -125,4 +130,11 @@ pub trait Api {
     fn tokens(&self) -> Result<Vec<Token>>;
     /// Revokes a token by its id.
     fn revoke_token(&self, id: &str) -> Result<()>;
+
+    /// Writes a backup of the tenants in `only`, or of all if it is empty. Writers go on meanwhile.
+    fn backup_to(&self, out: &mut dyn io::Write, only: &[String]) -> Result<()>;
+    /// As [`Api::backup_to`], into a file. It replaces only an earlier backup, and only with a whole one.
+    fn backup(&self, path: &Path, only: &[String]) -> Result<Backup> {
+        backup::save(path, |out| self.backup_to(out, only))
+    }
 }

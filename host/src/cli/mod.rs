@@ -1,6 +1,7 @@
 //! The command line parses, calls the library and prints. It holds no rule of the product.
 
 mod author;
+mod backup;
 mod demo;
 mod events;
 mod import;
@@ -19,7 +20,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Args, Parser, Subcommand};
 use foldhost::{Action, Api, Client, ErrorKind, Local};
 
@@ -85,6 +86,9 @@ enum Command {
     Build(author::Build),
     Test(author::Test),
     Serve(serve::Serve),
+    /// Print a link that signs a browser in to the running server's console
+    Console,
+    Restore(backup::Restore),
     #[command(hide = true)]
     Helper {
         task: String,
@@ -134,6 +138,9 @@ enum OnTenant {
     Token(token::Command),
     /// Show where the files are, and the log's last position
     Info,
+    /// Read the tenant's files whole, for damage
+    Check,
+    Backup(backup::Backup),
 }
 
 pub fn main() -> ExitCode {
@@ -163,14 +170,18 @@ fn helper() -> Result<PathBuf> {
     Ok(if own.exists() { own } else { std::env::current_exe()? })
 }
 
-/// The server that is named, or that holds the data folder, and otherwise the files themselves.
-fn connect(global: &Global, tenant: &str, out: &Output) -> Result<Box<dyn Api>> {
+/// Of the server that is named, or that holds the data folder.
+fn client(global: &Global, tenant: &str) -> Result<Option<Client>> {
     let token = global.token.as_deref();
-    let client = match &global.url {
+    Ok(match &global.url {
         Some(url) => Some(Client::new(url, token, tenant)?),
         None => Client::of_folder(&global.data, token, tenant)?,
-    };
-    if let Some(client) = client {
+    })
+}
+
+/// A server if there is one, and otherwise the files themselves.
+fn connect(global: &Global, tenant: &str, out: &Output) -> Result<Box<dyn Api>> {
+    if let Some(client) = client(global, tenant)? {
         return Ok(Box::new(client));
     }
     let (progress, threads, helper) = (out.progress(), global.threads, helper()?);
@@ -189,7 +200,12 @@ fn run(command: Command, global: &Global, out: &mut Output) -> Result<()> {
         Command::New(new) => return new.run(out),
         Command::Build(build) => return build.run(out),
         Command::Test(test) => return test.run(out),
-        Command::Serve(serve) => return serve.run(&global.data, helper()?, out),
+        Command::Serve(serve) => return serve.run(&global.data, &global.tenant, helper()?, out),
+        Command::Console => return serve::console(client(global, &global.tenant)?, out),
+        Command::Restore(_) if global.url.is_some() => {
+            bail!("restore works on a data folder and not through a server; leave out --url")
+        }
+        Command::Restore(restore) => return restore.run(&global.data, global.yes, out),
         Command::Helper { task, millis, bytes } => {
             std::process::exit(foldhost::run_helper(&task, millis, bytes).into())
         }
@@ -222,6 +238,8 @@ fn run(command: Command, global: &Global, out: &mut Output) -> Result<()> {
         OnTenant::Tenant(command) => command.run(api, global.yes, out),
         OnTenant::Token(command) => command.run(api, out),
         OnTenant::Info => tenant::info(api, out),
+        OnTenant::Check => backup::check(api, out),
+        OnTenant::Backup(backup) => backup.run(api, out),
     }
 }
 

@@ -1,4 +1,4 @@
-//! `serve`.
+//! `serve` and `console`.
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::{NonZeroU16, NonZeroUsize};
@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use foldhost::Server;
+use foldhost::{Client, Server};
 use serde_json::json;
 use tracing::level_filters::LevelFilter;
 
@@ -50,7 +50,7 @@ fn address(text: &str) -> Result<SocketAddr> {
 }
 
 impl Serve {
-    pub fn run(self, data: &Path, helper: PathBuf, out: &mut Output) -> Result<()> {
+    pub fn run(self, data: &Path, tenant: &str, helper: PathBuf, out: &mut Output) -> Result<()> {
         tracing_subscriber::fmt()
             .with_max_level(self.log)
             .with_target(false)
@@ -62,12 +62,27 @@ impl Serve {
         server.max_connections = self.max_connections.map(NonZeroUsize::get);
         server.patience = Duration::from_secs(self.client_timeout.get().into());
         Ok(server.run(|url, token_file| {
-            let text =
-                format_args!("Serving {url}. The admin's token is in {}.", token_file.display());
+            let mut tell = || {
+                let (link, file) = (server.console_link(url, tenant)?, token_file.display());
+                out.report(
+                    &json!({"url": url, "token_file": token_file, "console": link}),
+                    format_args!(
+                        "Serving {url}. The admin's token is in {file}.\n\
+                         Console: {link}\n\
+                         That link signs in once. `foldhost console` prints another."
+                    ),
+                )?;
+                out.flush()
+            };
             // Nobody has to be listening.
-            _ = out
-                .report(&json!({"url": url, "token_file": token_file}), text)
-                .and_then(|()| out.flush());
+            _ = tell();
         })?)
     }
+}
+
+pub fn console(client: Option<Client>, out: &mut Output) -> Result<()> {
+    let client = client
+        .context("no server holds this data folder; start `foldhost serve`, or give --url")?;
+    let link = client.console_link()?;
+    out.report(&json!({"console": link}), &link)
 }

@@ -7,6 +7,7 @@
 
 mod feed;
 mod groups;
+mod history;
 mod job;
 mod kernel;
 mod lane;
@@ -20,6 +21,7 @@ mod tasks;
 mod time_order;
 
 use self::feed::LogFeed;
+pub(crate) use self::history::arrivals;
 use self::job::Timing;
 pub(crate) use self::job::{Cure, End, Job, Run, has_passed};
 pub(crate) use self::outlet::Outlet;

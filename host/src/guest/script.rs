@@ -22,8 +22,13 @@ impl Script {
         module
     }
 
+    /// Whether the module with this digest has one.
+    pub fn is_in(digest: &str) -> bool {
+        digest.contains(BETWEEN_DIGESTS)
+    }
+
     /// The interpreter and the script, if the module has one.
-    pub(super) fn split(module: &[u8]) -> Option<(&[u8], Self)> {
+    pub fn split(module: &[u8]) -> Option<(&[u8], Self)> {
         let mut sections = BinaryReader::new(module, 0);
         sections.read_bytes(HEADER_BYTES).ok()?;
         loop {

@@ -64,6 +64,7 @@ pub struct Events<'a> {
     fetched: VecDeque<Fetched>,
     resume_from: u64,
     backwards: bool,
+    explain: Box<dyn Fn(Error) -> Error + Send + Sync + 'a>,
 }
 
 /// The links to an event share it until it is given out, since there can be thousands.
@@ -132,7 +133,14 @@ impl<'a> Events<'a> {
             fetched: VecDeque::new(),
             resume_from: from,
             backwards: read.backwards,
+            explain: Box::new(|error| error),
         })
+    }
+
+    /// Has every error go through `explain`.
+    #[must_use]
+    pub(crate) fn explaining(self, explain: impl Fn(Error) -> Error + Send + Sync + 'a) -> Self {
+        Self { explain: Box::new(explain), ..self }
     }
 
     /// How far the log went when the read began.
@@ -223,7 +231,7 @@ impl<'a> Events<'a> {
         while self.fetched.is_empty()
             && *steps > 0
             && let Some(next) = self.next.take()
-            && let Some(place) = self.fetch(next)?
+            && let Some(place) = self.fetch(next).map_err(&self.explain)?
         {
             self.next = if self.backwards { place.checked_sub(1) } else { place.checked_add(1) };
             self.resume_from = place + 1;

@@ -36,17 +36,26 @@ impl Block {
     pub fn holding(connection: &Connection, position: u64) -> Result<Self> {
         connection
             .prepare_cached(
-                "SELECT first, count, lines FROM blocks WHERE first <= ? ORDER BY first DESC LIMIT 1",
+                "SELECT first, count, lines, sum FROM blocks WHERE first <= ? ORDER BY first DESC LIMIT 1",
             )?
             .query_row([position], |row| {
                 let (first, count) = (row.get(0)?, row.get(1)?);
                 let lines = simdutf8::basic::from_utf8(row.get_ref(2)?.as_bytes()?);
-                Ok(lines.ok().map(|lines| Self { first, count, lines: lines.into() }))
+                let block = lines.ok().map(|lines| Self { first, count, lines: lines.into() });
+                let sum: Option<u32> = row.get(3)?;
+                Ok(block.filter(|block| sum.is_none_or(|sum| sum == block.sum())))
             })
             .optional()?
             .flatten()
             .filter(|block| block.holds(position))
             .ok_or_else(|| damaged_at(position))
+    }
+
+    fn sum(&self) -> u32 {
+        let mut crc = flate2::Crc::new();
+        crc.update([self.first, self.count].map(u64::to_le_bytes).as_flattened());
+        crc.update(self.lines.as_bytes());
+        crc.sum()
     }
 
     pub(super) fn holds(&self, position: u64) -> bool {
@@ -102,8 +111,8 @@ impl Block {
 
     pub(super) fn overwrite(&self, connection: &Connection) -> Result<()> {
         connection
-            .prepare_cached("UPDATE blocks SET lines = ? WHERE first = ?")?
-            .execute((&self.lines, self.first))?;
+            .prepare_cached("UPDATE blocks SET lines = ?, sum = ? WHERE first = ?")?
+            .execute((&self.lines, self.sum(), self.first))?;
         Ok(())
     }
 }
@@ -155,9 +164,12 @@ impl Tail {
     pub fn save(&mut self, connection: &Connection) -> Result<()> {
         if std::mem::take(&mut self.unsaved) {
             let Block { first, count, lines } = &self.block;
-            connection
-                .prepare_cached("REPLACE INTO blocks VALUES (?, ?, ?)")?
-                .execute((first, count, lines))?;
+            connection.prepare_cached("REPLACE INTO blocks VALUES (?, ?, ?, ?)")?.execute((
+                first,
+                count,
+                lines,
+                self.block.sum(),
+            ))?;
         }
         Ok(())
     }
@@ -219,8 +231,8 @@ pub(crate) fn parse_line(position: u64, line: &str) -> Result<Option<wire::Event
 }
 
 #[cold]
-fn damaged_at(position: u64) -> Error {
-    Error::damaged(format_args!("the event at position {position} cannot be read"))
+pub(super) fn damaged_at(position: u64) -> Error {
+    Error::Damaged(format!("the event at position {position} cannot be read"))
 }
 
 pub(super) fn timestamp(microseconds: i64) -> Result<Timestamp> {

@@ -119,6 +119,22 @@ pub(super) fn live_names(connection: &Connection) -> Result<Vec<String>> {
     Ok(names.collect::<Result<_, _>>()?)
 }
 
+/// A digest ends with the hash of the whole module.
+pub(super) fn module(connection: &Connection, digest: &str) -> Result<Vec<u8>> {
+    let sql = "SELECT wasm FROM modules WHERE digest = ?";
+    let wasm: Vec<u8> = connection.query_row(sql, [digest], |row| row.get(0))?;
+    match digest.ends_with(blake3::hash(&wasm).to_hex().as_str()) {
+        true => Ok(wasm),
+        false => Err(Error::Damaged("a module is not as it was deployed".into())),
+    }
+}
+
+pub(super) fn module_digests(connection: &Connection) -> Result<Vec<String>> {
+    let mut statement = connection.prepare("SELECT digest FROM modules")?;
+    let digests = statement.query_map([], |row| row.get(0))?;
+    Ok(digests.collect::<Result<_, _>>()?)
+}
+
 fn check_results(connection: &Connection, name: &str, from: &Selection) -> Result<()> {
     if from.results.is_empty() {
         Ok(())
@@ -141,16 +157,11 @@ impl Log {
     }
 
     pub fn module(&self, digest: &str) -> Result<Vec<u8>> {
-        let connection = self.database.connection()?;
-        Ok(connection
-            .query_row("SELECT wasm FROM modules WHERE digest = ?", [digest], |row| row.get(0))?)
+        module(&*self.database.connection()?, digest)
     }
 
     pub fn module_digests(&self) -> Result<Vec<String>> {
-        let connection = self.database.connection()?;
-        let mut statement = connection.prepare("SELECT digest FROM modules")?;
-        let digests = statement.query_map([], |row| row.get(0))?;
-        Ok(digests.collect::<Result<_, _>>()?)
+        module_digests(&*self.database.connection()?)
     }
 
     /// Adds a version: live if it is the first, otherwise the candidate.

@@ -3,7 +3,7 @@
 use foldhost_wire as wire;
 use rusqlite::{Connection, OptionalExtension};
 
-use crate::model::{Conflict, Position, Receipt, Result, Revision};
+use crate::model::{Conflict, Error, Position, Receipt, Result, Revision};
 
 type Digest = [u8; 16];
 
@@ -40,6 +40,14 @@ pub(super) fn find(
         );
     }
     Ok(Some(Receipt { position: Position(position), revision }))
+}
+
+/// Whether a stored event is remembered as it is.
+pub(super) fn has(connection: &Connection, event: &wire::Event<'_>) -> Result<bool> {
+    match find(connection, event, true) {
+        Err(Error::Conflict(_)) => Ok(false),
+        found => Ok(found?.is_some_and(|receipt| receipt.position.0 == event.position)),
+    }
 }
 
 pub(super) fn remember(connection: &Connection, event: &wire::Event<'_>) -> Result<()> {

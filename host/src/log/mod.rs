@@ -2,6 +2,7 @@
 //!
 //! Writes read no clock and no results, so the same commands give the same log anywhere.
 
+mod audit;
 mod block;
 mod catalog;
 mod check;
@@ -35,14 +36,23 @@ pub(crate) use self::owners::Claim;
 pub(crate) use self::scan::Candidates;
 pub(crate) use self::wiring::{Feeders, Node, Tie, Wiring, tied};
 pub(crate) use self::writer::{Part, Writer};
-use crate::database::{self, Database, Format, Lease, PageCache, Size};
+use crate::database::{self, Database, Format, IfDamaged, Lease, PageCache, Size};
 use crate::model::{Limit, Limits, Position, Result};
 
 /// `secure_delete` is for deletes, and for the copies that the last block would leave as it grows.
 static FORMAT: Format = Format {
     application_id: i32::from_be_bytes(*b"FHev"),
-    steps: &[include_str!("format-1.sql"), include_str!("format-2.sql")],
+    steps: &[
+        include_str!("format-1.sql"),
+        include_str!("format-2.sql"),
+        include_str!("format-3.sql"),
+    ],
     pragmas: "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;",
+    check: audit::check,
+    if_damaged: IfDamaged::Fence(
+        "`foldhost export` gives what can still be read, and `foldhost restore` puts a backup in its place. \
+         If the cause was the machine's and has passed, `foldhost check` allows writes again.",
+    ),
 };
 
 /// How far the log had got. While it stays the same, so do all results.
@@ -83,6 +93,10 @@ impl Log {
 
     pub fn path(&self) -> &Path {
         self.database.path()
+    }
+
+    pub fn database(&self) -> &Database {
+        &self.database
     }
 
     /// Tells this log from every other, so that it is never paired with their results.

@@ -44,12 +44,30 @@ pub(crate) fn onward(
 fn select(connection: &Connection, sql: &str, params: impl Params) -> Result<Option<Chunk>> {
     let row: Option<(u64, Vec<u8>)> =
         connection.prepare_cached(sql)?.query_row(params, |row| row.try_into()).optional()?;
-    let Some((first_revision, packed)) = row else { return Ok(None) };
-    let mut positions: Vec<u64> = postcard::from_bytes(&packed).map_err(Error::damaged)?;
+    row.map(|(first_revision, packed)| unpack(first_revision, &packed)).transpose()
+}
+
+fn unpack(first_revision: u64, packed: &[u8]) -> Result<Chunk> {
+    let mut positions: Vec<u64> = postcard::from_bytes(packed).map_err(Error::damaged)?;
     for index in 1..positions.len() {
         positions[index] = positions[index].wrapping_add(positions[index - 1]);
     }
-    Ok(Some(Chunk { first_revision, positions }))
+    Ok(Chunk { first_revision, positions })
+}
+
+/// Calls `visit` with every event's stream, revision and position.
+pub(super) fn each(connection: &Connection, mut visit: impl FnMut((&str, u64, u64))) -> Result<()> {
+    let mut statement =
+        connection.prepare("SELECT stream, first_revision, count, positions FROM stream_index")?;
+    for row in statement.query_map([], |row| row.try_into())? {
+        let (stream, first_revision, count, packed): (String, u64, usize, Vec<u8>) = row?;
+        let positions = unpack(first_revision, &packed)?.positions;
+        if positions.len() != count {
+            return Err(Error::damaged("a stream's events are miscounted"));
+        }
+        (first_revision..).zip(positions).for_each(|(revision, it)| visit((&stream, revision, it)));
+    }
+    Ok(())
 }
 
 fn save(connection: &Connection, stream: &str, chunk: Chunk) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::model::segment::{SEGMENT_POSITIONS, bucket};
 /// Bounds a bulk write's memory.
 const MOST_ROWS: usize = 10_000;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Tag {
     Category = 0,
     Type = 1,

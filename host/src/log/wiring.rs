@@ -273,6 +273,17 @@ impl Log {
         has_written(&*self.database.connection()?, version)
     }
 
+    /// The first `count` categories that the version has written, each with a type.
+    pub fn output_kinds(&self, version: &Version, count: usize) -> Result<Vec<(String, String)>> {
+        let connection = self.connection()?;
+        let mut kinds = connection.prepare_cached(
+            "SELECT category, type FROM output_kinds WHERE version = ? ORDER BY 1, 2 LIMIT ?",
+        )?;
+        Ok(kinds
+            .query_map((version.id.0, count), |row| row.try_into())?
+            .collect::<Result<_, _>>()?)
+    }
+
     /// The live projections that link into streams which `reader` names, in order.
     pub fn linkers_for(&self, reader: &str, from: &Selection) -> Result<Vec<String>> {
         // Each skip starts an epoch. Where nothing links, that need not mean loading the wiring again.

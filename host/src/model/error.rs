@@ -135,6 +135,9 @@ pub enum Error {
         /// The server's words.
         message: String,
     },
+    /// Something stored cannot be read. A [`Store`](crate::Store) that meets this checks its files.
+    #[error("{0}")]
+    Damaged(String),
     /// A file or the machine failed.
     #[error("{0}")]
     Storage(String),
@@ -190,7 +193,7 @@ impl Error {
             | Self::Interrupted(_)
             | Self::Orphaned { .. }
             | Self::Behind { .. } => ErrorKind::Projection,
-            Self::Storage(_) => ErrorKind::Storage,
+            Self::Damaged(_) | Self::Storage(_) => ErrorKind::Storage,
         }
     }
 
@@ -216,17 +219,26 @@ impl Error {
     }
 
     pub(crate) fn damaged(what: impl Display) -> Self {
-        Self::Storage(format!("stored data is damaged: {what}"))
+        Self::Damaged(format!("stored data cannot be read: {what}"))
     }
 }
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::ErrorCode::{
+            CannotOpen, DatabaseBusy, DatabaseCorrupt, NotADatabase, Unknown,
+        };
         let advice = match error.sqlite_error_code() {
-            Some(rusqlite::ErrorCode::DatabaseBusy) => "; another program is writing, try again",
+            Some(DatabaseBusy) => "; another program is writing, try again",
+            Some(CannotOpen) => "; see the folder's permissions, and `ulimit -n`",
+            // In a sound file no table is missing, and no value is of the wrong kind.
+            None | Some(DatabaseCorrupt | NotADatabase | Unknown) => {
+                return Self::Damaged(format!("SQLite: {error}"));
+            }
             _ => "",
         };
-        Self::Storage(format!("SQLite: {error}{advice}"))
+        let code = error.sqlite_error().map_or(0, |it| it.extended_code.get());
+        Self::Storage(format!("SQLite: {error} (code {code}){advice}"))
     }
 }
 
@@ -285,6 +297,11 @@ pub enum Conflict {
     /// A tenant of that name exists.
     #[error("there is a tenant {0:?} already")]
     Tenant(String),
+    /// A restore would replace a tenant's data.
+    #[error(
+        "the tenant {0:?} has data here already; restore into another folder with --data, or pass --force to replace it"
+    )]
+    Occupied(String),
     /// The same file has been imported before.
     #[error("{file} was already imported at {time}; pass --again to import it once more")]
     Imported {

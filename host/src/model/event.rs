@@ -78,6 +78,7 @@ pub struct Link {
 pub struct NewEvent {
     /// The event's type.
     #[serde(rename = "type")]
+    #[schema(min_length = 1)]
     pub kind: String,
     /// Any JSON value.
     pub data: Json,
@@ -85,6 +86,7 @@ pub struct NewEvent {
     #[schema(value_type = Option<String>, format = DateTime)]
     pub time: Option<Timestamp>,
     /// Makes the append safe to repeat: the same id in the same stream is written once.
+    #[schema(min_length = 1)]
     pub id: Option<String>,
     /// Any JSON value.
     pub metadata: Option<Json>,
@@ -107,11 +109,13 @@ impl NewEvent {
 #[serde(deny_unknown_fields)]
 pub struct Append {
     /// The stream's name.
+    #[schema(min_length = 1)]
     pub stream: String,
     /// `any`, `none`, `exists`, or the stream's last revision.
     #[serde(default)]
     pub expect: Expect,
     /// At least one.
+    #[schema(min_items = 1)]
     pub events: Vec<NewEvent>,
 }
 

@@ -13,9 +13,9 @@ use super::changes::{Changes, Stamp};
 use super::links::Links;
 use super::preload::Preload;
 use super::tables::Tables;
-use super::{Build, Results, fields, outbox, stored_printed};
+use super::{Build, Results, fields, outbox, stored_printed, vanished};
 use crate::database::{self, Lease, PageCache, Size};
-use crate::model::{Error, Output, Position, Result};
+use crate::model::{Output, Position, Result};
 
 /// How much of what a projection prints is kept, counted from the end.
 const PRINTED_BYTES: usize = 256 << 10;
@@ -230,10 +230,7 @@ impl Draft<'_> {
                 )?
                 .execute((position, skipped, self.build.id, self.build.position.0))?;
             if moved == 0 {
-                let name = &self.build.name;
-                return Err(Error::Storage(format!(
-                    "the results of {name} changed under this fold; try again"
-                )));
+                return Err(vanished(self.build));
             }
             let write = || {
                 if let Some(staged) = &self.staged {

@@ -38,8 +38,10 @@ pub(super) fn create(connection: &Connection, states: &str, fields: &Fields) -> 
     let search = search_table(states);
     let text_of = |row: &str| {
         let words = fields.search.iter().map(|field| {
+            // A word is taken out by its text, and SQLite's own for a real changes with its version.
             format!(
-                "SELECT atom FROM json_tree({row}.state, {}) WHERE type IN ('text', 'integer', 'real')",
+                "SELECT iif(type = 'real', {row}.state -> fullkey, atom) AS atom
+                 FROM json_tree({row}.state, {}) WHERE type IN ('text', 'integer', 'real')",
                 path(field)
             )
         });

@@ -23,8 +23,10 @@ pub(crate) struct Order {
     pub last: u64,
 }
 
-const NEW_TOKEN: &str =
-    "UPDATE _builds SET followed = 1 + abs(random() % 9007199254740991) WHERE id = ?";
+fn give_new_token(connection: &Connection, build: &Build) -> Result<()> {
+    let sql = "UPDATE _builds SET followed = 1 + abs(random() % 9007199254740991) WHERE id = ?";
+    Ok(connection.execute(sql, [build.id]).map(|_| ())?)
+}
 
 fn order(connection: &Connection, build: &Build) -> Result<Option<Order>> {
     let (token, last): (Option<u64>, u64) = connection
@@ -41,7 +43,7 @@ pub(super) fn forget_removed(connection: &Connection, build: &Build) -> Result<(
     let (id, states) = (build.id, build.tables().states);
     let sql = format!("DELETE FROM _followed_{id} WHERE key NOT IN (SELECT key FROM {states})");
     if order(connection, build)?.is_some() && connection.execute(&sql, [])? > 0 {
-        connection.execute(NEW_TOKEN, [id])?;
+        give_new_token(connection, build)?;
     }
     Ok(())
 }
@@ -68,8 +70,15 @@ impl Results {
                     "DELETE FROM _followed_{id} WHERE key = {key}; INSERT INTO _followed_{id} (key) VALUES ({key});"
                 )
             })?;
-            connection.execute(NEW_TOKEN, [id])?;
-            Ok(())
+            give_new_token(connection, &build)
+        })
+    }
+
+    /// Has every follower start again, since places that a power cut took are given out anew.
+    pub fn reset_followers(&self) -> Result<()> {
+        self.database.write(|connection| {
+            let followed = Build::select(connection, "followed NOT NULL", [])?;
+            followed.iter().try_for_each(|build| give_new_token(connection, build))
         })
     }
 }

@@ -41,6 +41,17 @@ fn unpack(mut bytes: &[u8]) -> Result<Vec<Packed<'_>>> {
     Ok(links)
 }
 
+pub(super) fn check(connection: &Connection) -> Result<()> {
+    let mut statement = connection.prepare("SELECT count, links FROM _links")?;
+    for row in statement.query_map([], |row| row.try_into())? {
+        let (count, packed): (usize, Vec<u8>) = row?;
+        if unpack(&packed)?.len() != count {
+            return Err(Error::damaged("a projection's links are miscounted"));
+        }
+    }
+    Ok(())
+}
+
 /// The links of one build.
 #[derive(Clone, Copy)]
 pub(crate) struct Links<'a> {

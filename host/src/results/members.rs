@@ -7,8 +7,8 @@ use compact_str::CompactString;
 use rusqlite::Connection;
 
 use super::tables::{CHANGES, Tables};
-use super::{Build, Draft, Origin, Results, Source};
-use crate::model::Result;
+use super::{Build, Draft, Origin, Results, Snapshot, Source};
+use crate::model::{Json, Result};
 
 /// A page of members ends once it holds this much.
 const PAGE_BYTES: usize = 4 << 20;
@@ -103,6 +103,32 @@ impl Source {
                 }
             }
             Ok(page)
+        })
+    }
+
+    /// Up to `count` of a key's members after the first `skipped`, each as its source's index and its key.
+    pub fn members(&self, key: &str, skipped: u64, count: usize) -> Result<Vec<(usize, String)>> {
+        if self.build.is_blank() {
+            return Ok(Vec::new());
+        }
+        let sql = format!(
+            "SELECT source, member FROM _members_{} WHERE key = ? ORDER BY source, member LIMIT ? OFFSET ?",
+            self.build.id
+        );
+        let given = (key, count, skipped.min(i64::MAX as u64));
+        self.read(|it| {
+            Ok(it
+                .prepare(&sql)?
+                .query_map(given, |row| row.try_into())?
+                .collect::<Result<_, _>>()?)
+        })
+    }
+
+    /// A result of another projection, as of this one's moment.
+    pub fn state_of(&self, name: &str, key: &str) -> Result<Option<Json>> {
+        self.read(|connection| match Build::serving(connection, name)? {
+            Some(build) => Snapshot { connection, build }.state(key),
+            None => Ok(None),
         })
     }
 

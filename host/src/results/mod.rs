@@ -29,14 +29,32 @@ pub use self::snapshot::Entry;
 pub(crate) use self::snapshot::Snapshot;
 pub(crate) use self::source::Source;
 use self::tables::Tables;
-use crate::database::{self, Database, Format};
-use crate::model::{Fields, Position, Result};
+use crate::database::{self, Database, Format, IfDamaged};
+use crate::model::{Error, Fields, Position, Result};
 
 static FORMAT: Format = Format {
     application_id: i32::from_be_bytes(*b"FHre"),
     steps: &[include_str!("format-1.sql"), include_str!("format-2.sql")],
     pragmas: "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;",
+    check,
+    // Folds that are under way hold on to the ids of their builds, so those must not come again.
+    if_damaged: IfDamaged::Reset(
+        "INSERT INTO sqlite_sequence VALUES ('_builds', CAST(unixepoch('subsec') * 1000 AS INTEGER))",
+    ),
 };
+
+fn check(connection: &Connection) -> Result<()> {
+    for build in Build::select(connection, "TRUE", [])? {
+        build.origins()?;
+        build.tables().check(connection)?;
+        build.folded_tables()?.check(connection)?;
+    }
+    links::check(connection)
+}
+
+fn vanished(build: &Build) -> Error {
+    Error::Storage(format!("the results of {} changed under this fold; try again", build.name))
+}
 
 fn drop_builds(connection: &Connection, condition: &str, params: impl Params) -> Result<()> {
     let builds = Build::select(connection, condition, params)?;
@@ -77,6 +95,10 @@ impl Results {
 
     pub fn path(&self) -> &Path {
         self.database.path()
+    }
+
+    pub fn database(&self) -> &Database {
+        &self.database
     }
 
     /// Drops everything if it came from another log, or from events or deletions that this log does not
@@ -170,7 +192,11 @@ impl Results {
     pub fn serve(&self, build: &mut Build) -> Result<()> {
         self.database.write(|connection| {
             drop_builds(connection, "name = ? COLLATE NOCASE AND serving", [&build.name])?;
-            connection.execute("UPDATE _builds SET serving = TRUE WHERE id = ?", [build.id])?;
+            if connection.execute("UPDATE _builds SET serving = TRUE WHERE id = ?", [build.id])?
+                == 0
+            {
+                return Err(vanished(build));
+            }
             fields::create_view(connection, &build.name, &build.tables().states, &build.fields()?)
         })?;
         build.serving = true;

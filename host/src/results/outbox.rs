@@ -2,7 +2,7 @@
 
 use rusqlite::Connection;
 
-use super::{Build, Results};
+use super::{Build, Results, vanished};
 use crate::model::{Emit, Output, Result};
 
 pub(super) fn add(connection: &Connection, build: &Build, outputs: &[Output]) -> Result<()> {
@@ -37,7 +37,11 @@ impl Results {
         build: &Build,
         mut each: impl FnMut(u64, &str, &Emit) -> Result<()>,
     ) -> Result<()> {
-        let connection = self.database.connection()?;
+        let connection = self.database.connection()?.hold()?;
+        // Otherwise the outbox of a file that has been reset would pass for an empty one.
+        if Build::select(&connection, "id = ?", [build.id])?.is_empty() {
+            return Err(vanished(build));
+        }
         let mut statement = connection.prepare_cached(
             "SELECT arrival, stream, source, type, time, metadata, data FROM _emits WHERE build = ? ORDER BY id",
         )?;

@@ -1,8 +1,10 @@
 //! A pair of tables: states, and for a time-ordered fold the inputs of each key.
 
 use rusqlite::{Connection, OptionalExtension};
+use serde::de::IgnoredAny;
 
 use super::changes::{Change, Changes, Stamp};
+use crate::database::text;
 use crate::model::{Error, Result};
 use crate::scattered;
 
@@ -17,6 +19,10 @@ pub(super) const CHANGES: [(&str, &str, &str); 3] = [
     ("UPDATE", "new", "WHEN old.state != new.state"),
     ("DELETE", "old", ""),
 ];
+
+fn steps(packed: &[u8]) -> Result<Vec<(i64, i64)>> {
+    postcard::from_bytes(packed).map_err(Error::damaged)
+}
 
 pub(super) struct Tables {
     pub states: String,
@@ -56,6 +62,19 @@ impl Tables {
         Ok(connection.execute_batch(&format!(
             "DROP TABLE IF EXISTS {states}; DROP TABLE IF EXISTS {inputs};"
         ))?)
+    }
+
+    /// Reads every row.
+    pub fn check(&self, connection: &Connection) -> Result<()> {
+        let mut states = connection.prepare(&format!("SELECT key, state FROM {}", self.states))?;
+        let mut rows = states.query([])?;
+        while let Some(row) = rows.next()? {
+            text(row, 0)?;
+            serde_json::from_str::<IgnoredAny>(text(row, 1)?).map_err(Error::damaged)?;
+        }
+        let mut inputs = connection.prepare(&format!("SELECT stamps FROM {}", self.inputs))?;
+        let mut rows = inputs.query_map([], |row| row.get::<_, Vec<u8>>(0))?;
+        rows.try_for_each(|packed| steps(&packed?).map(drop))
     }
 
     /// Has triggers whose names start with `name` run `statements` for each key whose state changes.
@@ -114,9 +133,8 @@ impl Tables {
         let mut statement = connection
             .prepare_cached(&format!("SELECT stamps FROM {} WHERE key = ?", self.inputs))?;
         for packed in statement.query_map([key], |row| row.get::<_, Vec<u8>>(0))? {
-            let steps: Vec<(i64, i64)> = postcard::from_bytes(&packed?).map_err(Error::damaged)?;
             let mut stamp: Stamp = (0, 0);
-            for (time, position) in steps {
+            for (time, position) in steps(&packed?)? {
                 stamp = (stamp.0.wrapping_add(time), stamp.1.wrapping_add_signed(position));
                 each(stamp);
             }

@@ -111,18 +111,18 @@ pub(super) async fn json<T: DeserializeOwned + Send + 'static>(
 ) -> Answer<(T, Held)> {
     let (bytes, held) = bytes(call, body, most).await?;
     let is_small = bytes.len() <= PARSED_IN_PLACE;
-    let parse = move || {
-        // serde would also read a struct from an array, field by field.
-        if bytes.trim_ascii_start().first() != Some(&b'{') {
-            return Err(Error::input("the body must be a JSON object"));
-        }
-        serde_json::from_slice(&bytes)
-            .map_err(|error| Error::Input(format!("bad JSON body: {error}")))
-    };
-    Ok((if is_small { parse() } else { blocking(parse).await }?, held))
+    Ok((if is_small { parse(&bytes) } else { blocking(move || parse(&bytes)).await }?, held))
 }
 
-fn scratch_error(error: std::io::Error) -> Error {
+pub(super) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    // serde would also read a struct from an array, field by field.
+    if bytes.trim_ascii_start().first() != Some(&b'{') {
+        return Err(Error::input("the body must be a JSON object"));
+    }
+    serde_json::from_slice(bytes).map_err(|error| Error::Input(format!("bad JSON body: {error}")))
+}
+
+pub(super) fn scratch_error(error: std::io::Error) -> Error {
     Error::Storage(format!("cannot use a temporary file: {error}"))
 }
 

@@ -19,7 +19,7 @@ use super::shared::Shared;
 use super::tenant::Tenant;
 use crate::model::{Error, clipped};
 use crate::protocol::Problem;
-use crate::tenants::{Scope, hash};
+use crate::tenants::{Scope, Token, hash};
 
 pub(super) struct Gate {
     shared: Arc<Shared>,
@@ -28,7 +28,8 @@ pub(super) struct Gate {
 }
 
 struct Rule {
-    scope: Scope,
+    /// None if any token will do.
+    scope: Option<Scope>,
     query: Vec<String>,
 }
 
@@ -39,28 +40,32 @@ pub(super) struct Pass {
     /// With a place among its requests, which an answer that goes on must hold on to.
     pub tenant: Option<(Arc<Tenant>, Arc<OwnedSemaphorePermit>)>,
     pub path: HashMap<String, String>,
-    token_hash: String,
+    pub token_hash: String,
 }
 
 impl Pass {
+    pub fn token(&self) -> Answer<Token> {
+        let revoked = || Problem::new(StatusCode::UNAUTHORIZED, "this token has been revoked");
+        self.shared.grant(&self.token_hash).ok_or_else(revoked)
+    }
+
     /// For a request that goes on long after it was let through.
     pub fn check_again(&self) -> Answer<()> {
-        let revoked = || Problem::new(StatusCode::UNAUTHORIZED, "this token has been revoked");
-        self.shared.grant(&self.token_hash).map(drop).ok_or_else(revoked)
+        self.token().map(drop)
     }
 }
 
 impl Gate {
-    /// An operation that names no scope is an admin's.
+    /// An operation that says nothing of tokens is an admin's.
     pub fn new(shared: Arc<Shared>, document: &Value) -> Self {
         let members = |value: &Value| value.as_object().cloned().unwrap_or_default().into_iter();
         let rule = |operation: Value| {
-            let scope =
-                operation["security"][0]["token"][0].as_str().and_then(|it| it.parse().ok());
+            let scopes = serde_json::from_value(operation["security"][0]["token"].clone());
+            let scope = scopes.unwrap_or(vec![Scope::Admin]).pop();
             let parameters = operation["parameters"].as_array().into_iter().flatten();
             let query =
                 parameters.filter(|it| it["in"] == "query").filter_map(|it| it["name"].as_str());
-            Rule { scope: scope.unwrap_or(Scope::Admin), query: query.map(String::from).collect() }
+            Rule { scope, query: query.map(String::from).collect() }
         };
         let methods = |item: Value| members(&item).map(|(method, it)| (method, rule(it))).collect();
         Self {
@@ -103,9 +108,9 @@ impl Gate {
         let path: HashMap<String, String> =
             path.iter().map(|(name, value)| (name.into(), value.into())).collect();
         let name = path.get("tenant").map(String::as_str);
-        if !token.allows(rule.scope, name) {
-            let detail = match token.tenant.as_deref() == name || rule.scope == Scope::Admin {
-                true => format!("this needs a token with the scope `{}`", rule.scope),
+        if let Some(scope) = rule.scope.filter(|&scope| !token.allows(scope, name)) {
+            let detail = match token.tenant.as_deref() == name || scope == Scope::Admin {
+                true => format!("this needs a token with the scope `{scope}`"),
                 false => "this token belongs to another tenant".into(),
             };
             return Err(Problem::new(StatusCode::FORBIDDEN, detail));

@@ -14,6 +14,7 @@ mod metrics;
 mod open;
 mod problem;
 mod routes;
+mod sessions;
 mod shared;
 mod tenant;
 
@@ -25,11 +26,12 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use self::sessions::Sessions;
 use self::shared::Shared;
 use crate::child::WORKER_STACK_BYTES;
 use crate::files::Lock;
-use crate::model::{Error, Result};
-use crate::protocol::{ADMIN_TOKEN, SERVER_LOCK, SERVER_URL};
+use crate::model::{Error, Result, names};
+use crate::protocol::{self, ADMIN_TOKEN, Code, SERVER_LOCK, SERVER_URL};
 use crate::tenants::{Scope, Tenants, hash};
 
 const LEAST_FILES: u64 = 256;
@@ -57,6 +59,7 @@ pub struct Server {
     pub max_connections: Option<usize>,
     /// How long a client may keep the server waiting: for a request, or to take an answer.
     pub patience: Duration,
+    sessions: Arc<Sessions>,
 }
 
 impl Server {
@@ -71,7 +74,14 @@ impl Server {
             cors: Vec::new(),
             max_connections: None,
             patience: Duration::from_secs(30),
+            sessions: Arc::default(),
         }
+    }
+
+    /// Once it is ready at `url`: a link that signs one browser in to the console as the admin, within an hour.
+    pub fn console_link(&self, url: &str, tenant: &str) -> Result<String> {
+        let code = self.sessions.new_code(hash(protocol::admin_token(&self.data)?.trim()))?;
+        names::check_tenant(tenant).map(|()| Code { code }.link(url, tenant))
     }
 
     /// Serves until the process gets SIGINT or SIGTERM. `ready` is told the URL, and the file with the admin's token.
@@ -159,9 +169,12 @@ fn write_private(path: &Path, line: &str) -> Result<()> {
 async fn keep_house(shared: Arc<Shared>) {
     loop {
         tokio::time::sleep(HOUSEKEEPING).await;
+        let open = shared.open.clone();
+        for name in shared::blocking(move || Ok(open.close_idle())).await.unwrap_or_default() {
+            shared.tenant(&name).await.iter().for_each(keeper::notice_change);
+        }
         let shared = shared.clone();
         let kept = shared::blocking(move || {
-            shared.open.close_idle();
             shared.reload_grants()?;
             shared.record_usage()
         });

@@ -92,12 +92,17 @@ impl OpenStores {
         self.state.lock().stores.pop(name).map(|(store, _)| store)
     }
 
-    pub fn close_idle(&self) {
+    /// Closes the stores that are not needed, or have lost a file. Returns the tenants whose results are gone.
+    pub fn close_idle(&self) -> Vec<String> {
         let mut state = self.state.lock();
         let mut excess = state.stores.len().saturating_sub(self.most);
-        let mut names = Vec::new();
+        let (mut names, mut troubled) = (Vec::new(), Vec::new());
         for (name, (store, used)) in state.stores.iter().rev() {
-            if is_idle(store) && (excess > 0 || used.elapsed() > IDLE_FOR) {
+            let has_lost_a_file = store.has_lost_a_file();
+            if store.take_news_of_reset() || has_lost_a_file {
+                troubled.push(name.clone());
+            }
+            if is_idle(store) && (excess > 0 || used.elapsed() > IDLE_FOR || has_lost_a_file) {
                 excess = excess.saturating_sub(1);
                 names.push(name.clone());
             }
@@ -105,6 +110,7 @@ impl OpenStores {
         let closed: Vec<_> = names.iter().filter_map(|name| state.stores.pop(name)).collect();
         drop(state);
         drop(closed);
+        troubled
     }
 
     pub fn close_all(&self) {

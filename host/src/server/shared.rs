@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::Server;
 use super::metrics::Metrics;
 use super::open::OpenStores;
+use super::sessions::Sessions;
 use super::tenant::Tenant;
 use crate::model::{Error, Result};
 use crate::store::Store;
@@ -23,6 +24,7 @@ pub(super) struct Shared {
     pub tenants: Tenants,
     pub open: Arc<OpenStores>,
     pub metrics: Metrics,
+    pub sessions: Arc<Sessions>,
     pub max_connections: usize,
     pub patience: Duration,
     pub stopping: CancellationToken,
@@ -81,6 +83,7 @@ impl Shared {
             data,
             tenants,
             metrics: Metrics::new(),
+            sessions: server.sessions.clone(),
             max_connections: server.max_connections.unwrap_or(files / 4),
             patience: server.patience,
             stopping: CancellationToken::new(),
@@ -91,7 +94,8 @@ impl Shared {
     }
 
     pub fn grant(&self, hash: &str) -> Option<Token> {
-        self.grants.read().get(hash).cloned()
+        let grants = self.grants.read();
+        grants.get(hash).or_else(|| grants.get(&self.sessions.token_of(hash)?)).cloned()
     }
 
     pub fn reload_grants(&self) -> Result<()> {

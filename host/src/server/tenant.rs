@@ -39,12 +39,13 @@ pub(super) enum Lane {
     /// Answers that wait in a file for their client.
     Spools,
     SqlAnswers,
+    Backups,
 }
 
 impl Lane {
     fn width(&self) -> usize {
         match self {
-            Self::Appends => 1,
+            Self::Appends | Self::Backups => 1,
             Self::Sql => 2,
             Self::Waits(_)
             | Self::Long
@@ -174,7 +175,11 @@ impl Tenant {
         let tenant = self.clone();
         move || {
             let _turn = turn;
-            tenant.meter.timing(|| work(&*tenant.store()?)).map_err(|error| match error {
+            let work = || {
+                let store = tenant.store()?;
+                work(&store).map_err(|error| store.explained(error))
+            };
+            tenant.meter.timing(work).map_err(|error| match error {
                 // Where the server keeps its files is no business of a tenant's.
                 Error::Storage(message) => Error::Storage(message.replace(&tenant.data, "")),
                 error => error,

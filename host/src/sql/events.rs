@@ -42,7 +42,9 @@ pub(super) fn add_to(connection: &Connection, log: PathBuf) -> rusqlite::Result<
 
 /// With a code that does not blame the query.
 fn failure(error: Error) -> rusqlite::Error {
-    rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_IOERR), Some(error.to_string()))
+    let code =
+        if matches!(error, Error::Damaged(_)) { ffi::SQLITE_CORRUPT } else { ffi::SQLITE_IOERR };
+    rusqlite::Error::SqliteFailure(ffi::Error::new(code), Some(error.to_string()))
 }
 
 #[repr(C)]

@@ -213,7 +213,7 @@ impl<'a> Folder<'a> {
     }
 
     /// What has to be read for the keys that are wanted.
-    fn selection(&self) -> Selection {
+    pub fn selection(&self) -> Selection {
         let Definition { from, key, .. } = &self.definition;
         // A skip takes all that arrives at its position, which through links can be of other keys too.
         let is_apart =
@@ -343,6 +343,57 @@ impl<'a> Folder<'a> {
         Ok(Some(advanced))
     }
 
+    pub fn inputs(
+        &self,
+        selection: Selection,
+        sources: Sources,
+        head: Position,
+    ) -> Result<Inputs<'a>> {
+        let linking = match self.definition.from.names_sources() {
+            true => Linking::Followed(Early::AtItsTarget),
+            false => Linking::Ignored,
+        };
+        Inputs::new(&self.store.log, Some(&self.version.name), selection, linking, sources, head.0)
+    }
+
+    /// Has `work` run the version's guest over `inputs`.
+    pub fn with_job<T>(
+        &self,
+        inputs: &Inputs<'_>,
+        is_serving: bool,
+        progress: &(dyn Fn(u64) + Sync),
+        work: impl FnOnce(&Job<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let (Self { store, version, definition, .. }, limits) = (self, self.store.log.limits()?);
+        let stored =
+            || store.program(&version.module, &limits, || store.log.module(&version.module));
+        let program = self.program.clone().map_or_else(stored, Ok)?;
+        let is_following = self.purpose == Purpose::Follow && definition.may_write();
+        let outlet = Outlet {
+            version: (self.purpose != Purpose::Look).then_some(*version),
+            handled: is_following.then(|| store.log.handled(&version.name)).transpose()?,
+        };
+        work(&Job {
+            inputs,
+            outlet: &outlet,
+            program: &program,
+            definition,
+            skips: &self.skips.borrow(),
+            limits: &limits,
+            threads: store.threads.map_or_else(child::cores, NonZeroUsize::get),
+            // A rebuild starts from nothing, in its instances too.
+            spares: (is_serving && self.purpose == Purpose::Follow).then_some((
+                &store.cache.programs.spares,
+                Owner { store: store.id, version: version.id.0 },
+            )),
+            is_one_by_one: store.is_one_by_one,
+            workers: &store.workers,
+            deadline: self.deadline,
+            go_on: &self.go_on(),
+            progress,
+        })
+    }
+
     /// Folds the selection to `head`, to a fault or to the deadline.
     fn fold(
         &self,
@@ -351,13 +402,7 @@ impl<'a> Folder<'a> {
         sources: Sources,
         (head, epoch): (Position, u64),
     ) -> Result<Advanced> {
-        let Self { store, results, version, definition, .. } = self;
-        let linking = match definition.from.names_sources() {
-            true => Linking::Followed(Early::AtItsTarget),
-            false => Linking::Ignored,
-        };
-        let inputs =
-            Inputs::new(&store.log, Some(&version.name), selection, linking, sources, head.0)?;
+        let (Self { store, results, .. }, inputs) = (self, self.inputs(selection, sources, head)?);
         let (from, skips, limits) = (build.position.0, &*self.skips.borrow(), store.log.limits()?);
         let limit_values = limits.of_folds();
         let has_input_after = |position: Position| match self.reads_results() {
@@ -383,34 +428,11 @@ impl<'a> Folder<'a> {
             if self.purpose == Purpose::Follow {
                 store.check_storage(&limits, 0)?;
             }
-            let stored =
-                || store.program(&version.module, &limits, || store.log.module(&version.module));
-            let program = self.program.clone().map_or_else(stored, Ok)?;
-            let is_following = self.purpose == Purpose::Follow && definition.may_write();
-            let outlet = Outlet {
-                version: (self.purpose != Purpose::Look).then_some(*version),
-                handled: is_following.then(|| store.log.handled(&version.name)).transpose()?,
-            };
-            let job = Job {
-                inputs: &inputs,
-                outlet: &outlet,
-                program: &program,
-                definition,
-                skips,
-                limits: &limits,
-                threads: store.threads.map_or_else(child::cores, NonZeroUsize::get),
-                // A rebuild starts from nothing, in its instances too.
-                spares: (build.serving && self.purpose == Purpose::Follow).then_some((
-                    &store.cache.programs.spares,
-                    Owner { store: store.id, version: version.id.0 },
-                )),
-                is_one_by_one: store.is_one_by_one,
-                workers: &store.workers,
-                deadline: self.deadline,
-                go_on: &self.go_on(),
-                progress: &|position| (store.progress)(position - from, head.0 - from),
-            };
-            fold::catch_up(&job, results, build, candidates.as_ref(), head.0)?
+            let report = &store.progress;
+            let progress = |position| report(position - from, head.0 - from);
+            self.with_job(&inputs, build.serving, &progress, |job| {
+                fold::catch_up(job, results, build, candidates.as_ref(), head.0)
+            })?
         } else {
             if from < head.0 {
                 results.draft(build, skips)?.publish(&[], head.0)?;

@@ -117,7 +117,7 @@ impl Store {
             _ => package::component(file_name, contents)?,
         };
         limits.check(Limit::ModuleBytes, wasm.len(), "the module")?;
-        let deployed = self.deploy_checked(name, &wasm, options);
+        let deployed = self.retrying(|| self.deploy_checked(name, &wasm, options));
         self.cache.retain(&self.log.module_digests()?);
         deployed
     }
@@ -197,6 +197,10 @@ impl Store {
 
     /// Builds the version that was deployed without waiting, if there is one, and has it take over.
     pub fn finish_deploy(&self, name: &str) -> Result<Option<Deployed>> {
+        self.take_over_detached(name).map_err(|error| self.explained(error))
+    }
+
+    fn take_over_detached(&self, name: &str) -> Result<Option<Deployed>> {
         if self.detached(name)?.is_none() {
             return Ok(None);
         }
@@ -209,6 +213,10 @@ impl Store {
 
     /// Has the version that was live before take over again, as a new one would. A second rollback undoes it.
     pub fn rollback(&self, name: &str) -> Result<Deployed> {
+        self.take_over_previous(name).map_err(|error| self.explained(error))
+    }
+
+    fn take_over_previous(&self, name: &str) -> Result<Deployed> {
         let (_building, live) = self.lock_existing(name)?;
         let Some(previous) = self.log.version(name, Role::Previous)? else {
             return Err(Error::Input(format!(

@@ -16,7 +16,7 @@ impl Store {
     /// deleted content for ever. What is in its way fails no read: `info` tells, and the next one tries again.
     pub(super) fn finish_deletes(&self, began: Moment, deadline: Option<Instant>) -> bool {
         let is_done = self.erased.load(Ordering::Relaxed) >= began.deletions
-            || self.erase(began, deadline).unwrap_or(false);
+            || self.retrying(|| self.erase(began, deadline)).unwrap_or(false);
         if is_done && began.deletions > 0 {
             self.erased.fetch_max(began.deletions, Ordering::Relaxed);
         }

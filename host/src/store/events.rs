@@ -45,7 +45,7 @@ impl Store {
     }
 
     fn append_group(&self, appends: &[Vec<Part<'_>>]) -> Vec<Result<Vec<Receipt>>> {
-        self.try_append_group(appends).unwrap_or_else(|error| {
+        self.retrying(|| self.try_append_group(appends)).unwrap_or_else(|error| {
             let again = |_| match &error {
                 Error::Full(message) => Err(Error::Full(message.clone())),
                 error => Err(Error::Storage(error.to_string())),
@@ -67,7 +67,7 @@ impl Store {
                 {
                     let added = writer.added();
                     match writer.append(parts) {
-                        Err(error @ Error::Storage(_)) => return Err(error),
+                        Err(error @ (Error::Damaged(_) | Error::Storage(_))) => return Err(error),
                         Err(error) if writer.added() > added => {
                             (*refusal, is_spoiled) = (Some(error), true)
                         }
@@ -106,21 +106,26 @@ impl Store {
     }
 
     pub(crate) fn import_source(&self, source: Source, options: &Import) -> Result<Imported> {
-        let room = self.room_for_events(&self.log.limits()?)?;
+        let room = self.retrying(|| self.room_for_events(&self.log.limits()?))?;
         import::run(&self.log, source, options, room, self.clock, &self.progress)
+            .map_err(|error| self.explained(error))
     }
 
     /// Deletes one event, or with no `revision` a whole stream. Numbering carries on after it.
     ///
     /// The next read that waits repairs every projection, and clears the files of the content.
     pub fn delete(&self, stream: &str, revision: Option<Revision>) -> Result<Deleted> {
-        self.log.delete(stream, revision)
+        self.retrying(|| self.log.delete(stream, revision))
     }
 
     /// Reads events. Naming a stream that has none is an error.
     pub fn read(&self, read: &Read) -> Result<Events<'_>> {
-        self.wait_for_read(read)?;
-        Events::new(&self.log, read, self.sources(&self.log.linkers_for("", &read.selection()?)?)?)
+        let events = self.retrying(|| {
+            self.wait_for_read(read)?;
+            let sources = self.sources(&self.log.linkers_for("", &read.selection()?)?)?;
+            Events::new(&self.log, read, sources)
+        })?;
+        Ok(events.explaining(|error| self.explained(error)))
     }
 
     pub(super) fn wait_for_read(&self, read: &Read) -> Result<()> {
@@ -132,7 +137,7 @@ impl Store {
 
     /// Waits until projections have emitted and linked for all that has been appended.
     pub fn wait_for_outputs(&self, freshness: Freshness) -> Result<()> {
-        self.wait_for_events(&Selection::default(), freshness)
+        self.retrying(|| self.wait_for_events(&Selection::default(), freshness))
     }
 
     fn wait_for_events(&self, selection: &Selection, freshness: Freshness) -> Result<()> {
@@ -157,7 +162,11 @@ impl Store {
     pub(crate) fn export_ending(&self) -> Result<Vec<String>> {
         let line =
             |(stream, revision)| json!({"stream": stream, "revision": revision, "deleted": true});
-        Ok(self.log.deleted_ends()?.into_iter().map(|end| line(end).to_string()).collect())
+        Ok(self
+            .retrying(|| self.log.deleted_ends())?
+            .into_iter()
+            .map(|end| line(end).to_string())
+            .collect())
     }
 
     /// The streams whose names start with `prefix`, in name order. Those that projections write are given
@@ -174,7 +183,8 @@ impl Store {
     ) -> impl Iterator<Item = Result<Stream>> + use<'a> {
         let mut from = Some(prefix.max(from).to_owned());
         let pages = std::iter::from_fn(move || {
-            Some(match self.page_of_streams(&from.take()?) {
+            let first = from.take()?;
+            Some(match self.retrying(|| self.page_of_streams(&first)) {
                 Ok(mut page) => {
                     page.retain(|stream| stream.name.starts_with(prefix));
                     from = page.get(STREAMS_PER_PAGE - 1).map(|last| format!("{}\0", last.name));

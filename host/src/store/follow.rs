@@ -151,6 +151,10 @@ pub(crate) struct Updates {
 impl Store {
     /// The follower's next page of what has been folded.
     pub(crate) fn updates(&self, follower: &mut Follower) -> Result<Updates> {
+        self.retrying(|| self.next_updates(follower))
+    }
+
+    fn next_updates(&self, follower: &mut Follower) -> Result<Updates> {
         let name = &follower.name.clone();
         loop {
             let page = self

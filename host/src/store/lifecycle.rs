@@ -39,7 +39,7 @@ impl Store {
 
     /// Waits as a read does, for as long as it takes, unless the projection is paused.
     pub(crate) fn settle(&self, name: &str) -> Result<()> {
-        match self.wait_for_results(name, self.log.moment()?, Wait::endless()) {
+        match self.retrying(|| self.wait_for_results(name, self.log.moment()?, Wait::endless())) {
             Err(Error::Paused(paused)) if paused == name => Ok(()),
             outcome => outcome.map(drop),
         }
@@ -55,13 +55,13 @@ impl Store {
 
     /// Folds the whole log again. The old results are served until the new ones are complete.
     pub fn rebuild(&self, name: &str) -> Result<Status> {
-        {
+        self.retrying(|| {
             let (_building, version) = self.lock_existing(name)?;
             let (folding, mut new) = self.build_beside(&version)?;
             self.replace_serving(&mut new)?;
             drop(folding);
-            self.settle(name)?;
-        }
+            self.settle(name)
+        })?;
         self.status(name)
     }
 
@@ -69,52 +69,59 @@ impl Store {
     ///
     /// The status shows whether it has met another fault.
     pub fn skip(&self, name: &str) -> Result<Status> {
-        {
-            let (_building, mut version) = self.lock_existing(name)?;
-            let Some(Fault { position, .. }) = self.status(name)?.fault else {
-                return Err(Error::Input(format!(
-                    "{name} has not faulted, so there is nothing to skip"
-                )));
-            };
-            if position == Position(0) {
-                return Err(Error::Input(format!(
-                    "{name} has faulted at a result, which has no position to skip; \
-                     deploy a fixed version, or change that result"
-                )));
-            }
-            // New events may have cured the fault since it was seen.
-            self.settle_if_possible(name)?;
-            let status = self.status(name)?;
-            let still_fails = status.fault.is_some_and(|fault| fault.position == position);
-            if still_fails && position <= status.position {
-                // A late event made an old one fail. That one is in the states, so they must be made anew.
-                version.skips.insert(position.0);
-                let (_folding, mut new) = self.build_beside(&version)?;
-                self.log.add_skip(version.id, position)?;
-                self.replace_serving(&mut new)?;
-            } else if still_fails {
-                self.log.add_skip(version.id, position)?;
-                self.settle_if_possible(name)?;
-            }
-        }
+        self.skip_fault(name).map_err(|error| self.explained(error))?;
         self.status(name)
+    }
+
+    fn skip_fault(&self, name: &str) -> Result<()> {
+        let (_building, mut version) = self.lock_existing(name)?;
+        let Some(Fault { position, .. }) = self.status(name)?.fault else {
+            return Err(Error::Input(format!(
+                "{name} has not faulted, so there is nothing to skip"
+            )));
+        };
+        if position == Position(0) {
+            return Err(Error::Input(format!(
+                "{name} has faulted at a result, which has no position to skip; \
+                     deploy a fixed version, or change that result"
+            )));
+        }
+        // New events may have cured the fault since it was seen.
+        self.settle_if_possible(name)?;
+        let status = self.status(name)?;
+        let still_fails = status.fault.is_some_and(|fault| fault.position == position);
+        if still_fails && position <= status.position {
+            // A late event made an old one fail. That one is in the states, so they must be made anew.
+            version.skips.insert(position.0);
+            let (_folding, mut new) = self.build_beside(&version)?;
+            self.log.add_skip(version.id, position)?;
+            self.replace_serving(&mut new)?;
+        } else if still_fails {
+            self.log.add_skip(version.id, position)?;
+            self.settle_if_possible(name)?;
+        }
+        Ok(())
     }
 
     /// Stops folding a projection, but for repairs after deletes. Reads that would have to wait for it fail.
     pub fn pause(&self, name: &str) -> Result<Status> {
-        self.log.set_paused(name, true)?;
+        self.retrying(|| self.log.set_paused(name, true))?;
         self.seize(name)?;
         self.status(name)
     }
 
     /// Lets a paused projection be folded again. This does not wait for it to catch up.
     pub fn resume(&self, name: &str) -> Result<Status> {
-        self.log.set_paused(name, false)?;
+        self.retrying(|| self.log.set_paused(name, false))?;
         self.status(name)
     }
 
     /// Removes a projection with its modules, results and links. The events stay, and so do those that it emitted.
     pub fn remove(&self, name: &str) -> Result<()> {
+        self.retrying(|| self.try_remove(name))
+    }
+
+    fn try_remove(&self, name: &str) -> Result<()> {
         self.log.live_version(name)?;
         let _stopping = Lock::wait(&self.latch(name, Latch::Stop))?;
         let _building = self.lock_existing(name)?;
@@ -122,6 +129,7 @@ impl Store {
         self.retire(name)?;
         // In this order a crash leaves a projection that rebuilds itself, and never ownerless results.
         self.results.drop_all(name)?;
+        self.results.database().sync_wal()?;
         self.log.remove_projection(name)?;
         self.cache.retain(&self.log.module_digests()?);
         Ok(())

@@ -4,9 +4,12 @@ mod advance;
 mod deploy;
 mod erase;
 mod events;
+mod flow;
 mod follow;
+mod history;
 mod lifecycle;
 mod locks;
+mod mending;
 mod pages;
 mod quotas;
 mod reads;
@@ -22,13 +25,16 @@ use std::sync::atomic::AtomicU64;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, RwLock};
 use serde::Serialize;
 
 pub(crate) use self::deploy::from_path;
 pub use self::deploy::{Change, Deploy, Deployed};
+pub(crate) use self::flow::{Flow, ScriptText};
 pub(crate) use self::follow::Follower;
 pub use self::follow::{KeyState, Update};
+pub(crate) use self::history::InputPage;
+pub use self::mending::Checked;
 pub(crate) use self::pages::{Bookmark, EventFollower};
 use self::quotas::Allowance;
 pub use self::reads::{Answer, AsOf, SqlAnswer};
@@ -41,6 +47,7 @@ use crate::log::{Log, Moment};
 use crate::model::{Error, Limit, Limits, Position, Progress, Result, names};
 use crate::results::Results;
 
+pub(crate) const EVENTS_FILE: &str = "events.db";
 /// A page ends once it holds this much.
 const PAGE_BYTES: usize = 1 << 20;
 
@@ -69,6 +76,12 @@ pub struct Store {
     folds: Mutex<u64>,
     folded: Condvar,
     allowance: Mutex<Allowance>,
+    /// Held while the files are checked.
+    mending: Mutex<()>,
+    resets: AtomicU64,
+    resets_told: AtomicU64,
+    /// Shared by strangers' SQL queries.
+    queries: RwLock<()>,
 }
 
 /// Where a tenant's files are, and how much they hold.
@@ -99,12 +112,23 @@ impl Store {
         let folder = tenant_folder(data.as_ref(), tenant)?;
         files::create_folder(&folder.join("locks"))?;
         let creation_lock = folder.join("locks/create");
-        let log = Log::open(folder.join("events.db"), &creation_lock)?;
-        let results = Results::open(folder.join("results.db"), &creation_lock)?;
-        results
-            .match_log(&log.identity()?, || log.moment().map(|now| (now.head, now.deletions)))?;
+        let (events, results) = (folder.join(EVENTS_FILE), folder.join("results.db"));
+        let has_content = |path: &Path| path.metadata().is_ok_and(|file| file.len() > 0);
+        // The log is made first, and an empty one in its place would hide the loss.
+        let has_had_log = has_content(&results) || has_content(&events.with_extension("db-wal"));
+        if has_had_log && !has_content(&events) {
+            return Err(Error::file(
+                &events,
+                format_args!(
+                    "it is missing or empty; put it back, `foldhost restore` a backup, or start anew with \
+                     `foldhost tenant remove {tenant}`"
+                ),
+            ));
+        }
+        let log = Log::open(events, &creation_lock)?;
+        let results = Results::open(results, &creation_lock)?;
         let cache = Cache::new(&folder);
-        Ok(Self {
+        let store = Self {
             id: StoreId::new(),
             folder,
             log,
@@ -121,7 +145,16 @@ impl Store {
             folds: Mutex::default(),
             folded: Condvar::new(),
             allowance: Mutex::default(),
-        })
+            mending: Mutex::default(),
+            resets: AtomicU64::default(),
+            resets_told: AtomicU64::default(),
+            queries: RwLock::default(),
+        };
+        store.retrying(|| store.match_results())?;
+        if store.results.database().may_have_gone_back() {
+            store.retrying(|| store.results.reset_followers())?;
+        }
+        Ok(store)
     }
 
     /// Sets how many instances of a projection fold side by side. The default is one for each core.
@@ -180,19 +213,19 @@ impl Store {
     /// Where the files are, and the log's last position.
     pub fn info(&self) -> Result<Info> {
         let (events_db, results_db) = (self.log.path().into(), self.results.path().into());
-        let now = self.log.moment()?;
-        let erasure_pending = self.results.erased()? < now.deletions;
+        let (now, erased) = self.retrying(|| Ok((self.log.moment()?, self.results.erased()?)))?;
+        let erasure_pending = erased < now.deletions;
         Ok(Info { events_db, results_db, position: now.head, erasure_pending })
     }
 
     /// The tenant's limits.
     pub fn limits(&self) -> Result<Limits> {
-        self.log.limits()
+        self.retrying(|| self.log.limits())
     }
 
     /// Changes some of the tenant's limits. Faulted projections try again under the new ones.
     pub fn set_limits(&self, changes: &[(Limit, u64)]) -> Result<()> {
-        self.log.set_limits(changes)
+        self.retrying(|| self.log.set_limits(changes))
     }
 }
 

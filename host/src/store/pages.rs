@@ -94,7 +94,7 @@ pub(crate) struct ResultPage {
     pub as_of: AsOf,
 }
 
-fn size(event: &Event) -> usize {
+pub(super) fn size(event: &Event) -> usize {
     let link = event.link.as_ref().map(|link| link.stream.as_str());
     let optional = [event.id.as_deref(), event.metadata.as_ref().map(Json::as_str), link];
     [&event.stream, &event.kind, event.data.as_str()]

@@ -15,7 +15,7 @@ pub(super) struct Allowance {
 impl Store {
     /// How much of the two SQLite files is in use.
     pub fn storage_bytes(&self) -> Result<u64> {
-        Ok(self.log.bytes()? + self.results.bytes()?)
+        self.retrying(|| Ok(self.log.bytes()? + self.results.bytes()?))
     }
 
     /// How much the events file may hold, if there is a quota.

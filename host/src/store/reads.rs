@@ -61,8 +61,9 @@ pub struct SqlAnswer {
 impl Store {
     /// Reads one key's state.
     pub fn get(&self, name: &str, key: &str, freshness: Freshness) -> Result<Answer> {
-        let (state, as_of) =
-            self.read_wanted(name, Wanted::Key(key), freshness, |snapshot| snapshot.state(key))?;
+        let (state, as_of) = self.retrying(|| {
+            self.read_wanted(name, Wanted::Key(key), freshness, |snapshot| snapshot.state(key))
+        })?;
         Ok(Answer { key: key.into(), state, as_of })
     }
 
@@ -76,9 +77,14 @@ impl Store {
         freshness: Freshness,
         mut each: impl FnMut(Entry) -> ControlFlow<()>,
     ) -> Result<AsOf> {
-        Ok(self
-            .read_results(name, freshness, |snapshot| snapshot.entries(query, None, &mut each))?
-            .1)
+        self.retrying_unless_given(|has_given| {
+            let mut each = |entry| {
+                *has_given = true;
+                each(entry)
+            };
+            let read = |snapshot: &Snapshot<'_>| snapshot.entries(query, None, &mut each);
+            Ok(self.read_wanted(name, Wanted::Query, freshness, read)?.1)
+        })
     }
 
     /// Runs one `SELECT` over the view `events` and a view for each projection, and calls `each` for its rows.
@@ -101,14 +107,42 @@ impl Store {
         freshness: Freshness,
         each: &mut dyn FnMut(SqlRow<'_>) -> ControlFlow<()>,
     ) -> Result<SqlAnswer> {
-        let (results, events, limits) = (self.results.path(), self.log.path(), self.log.limits()?);
-        let helper = self
-            .helper(&limits)
-            .ok_or_else(|| Error::Storage("there is no helper to run SQL".into()))?;
-        self.sql_on(|| Ok(sql::Limited { helper, results, events }), sql, freshness, each)
+        let (results, events, limits) = (self.results.path(), self.log.path(), self.limits()?);
+        // A WAL starts anew only when nobody reads it, which queries that overlap would never allow.
+        for database in [self.log.database(), self.results.database()] {
+            if database.has_long_wal() {
+                let _gap = self.queries.write();
+                _ = database.empty_wal();
+            }
+        }
+        let _running = self.queries.read();
+        let no_helper = || Error::Storage("there is no helper to run SQL".into());
+        let open = || {
+            Ok(sql::Limited {
+                helper: self.helper(&limits).ok_or_else(no_helper)?,
+                results,
+                events,
+            })
+        };
+        self.sql_on(open, sql, freshness, each)
     }
 
     fn sql_on<R: Runner>(
+        &self,
+        open: impl Fn() -> Result<R>,
+        sql: &str,
+        freshness: Freshness,
+        each: &mut dyn FnMut(SqlRow<'_>) -> ControlFlow<()>,
+    ) -> Result<SqlAnswer> {
+        self.retrying_unless_given(|has_given| {
+            self.try_sql(&open, sql, freshness, &mut |row| {
+                *has_given = true;
+                each(row)
+            })
+        })
+    }
+
+    fn try_sql<R: Runner>(
         &self,
         open: impl FnOnce() -> Result<R>,
         sql: &str,
@@ -163,9 +197,9 @@ impl Store {
         &self,
         name: &str,
         freshness: Freshness,
-        read: impl FnMut(&Snapshot<'_>) -> Result<T>,
+        mut read: impl FnMut(&Snapshot<'_>) -> Result<T>,
     ) -> Result<(T, AsOf)> {
-        self.read_wanted(name, Wanted::Query, freshness, read)
+        self.retrying(|| self.read_wanted(name, Wanted::Query, freshness, &mut read))
     }
 
     fn read_wanted<T: Default>(

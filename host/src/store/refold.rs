@@ -170,6 +170,10 @@ impl Store {
     ///
     /// A faulted projection is compared as far as it has got.
     pub fn verify(&self, name: &str) -> Result<Verified> {
+        self.retrying(|| self.refold_and_compare(name))
+    }
+
+    fn refold_and_compare(&self, name: &str) -> Result<Verified> {
         let (_building, version) = self.lock_existing(name)?;
         self.settle(name).or_else(|error| if error.is_halt() { Ok(()) } else { Err(error) })?;
         let aside = Results::temporary()?;

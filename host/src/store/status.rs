@@ -63,7 +63,7 @@ pub struct Status {
 impl Store {
     /// The names of the tenant's projections, in order.
     pub fn projections(&self) -> Result<Vec<String>> {
-        self.log.projection_names()
+        self.retrying(|| self.log.projection_names())
     }
 
     /// How many positions the log goes further than the projection, and whether that has faulted.
@@ -87,6 +87,10 @@ impl Store {
 
     /// A projection's status. This folds nothing.
     pub fn status(&self, name: &str) -> Result<Status> {
+        self.retrying(|| self.stored_status(name))
+    }
+
+    fn stored_status(&self, name: &str) -> Result<Status> {
         self.log.live_version(name)?;
         // Asked first, so that the end of a build is never seen with the version from before it.
         let is_building = self.detached(name)?.is_some() || self.is_held(name, Latch::Build)?;

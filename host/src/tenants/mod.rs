@@ -2,16 +2,19 @@
 
 mod tokens;
 
+use std::env;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::RwLock;
 use rusqlite::OptionalExtension;
+use rusqlite::types::Value;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::tokens::hash;
 pub use self::tokens::{NewToken, Scope, Token};
-use crate::database::{Database, Format};
+pub(crate) use self::tokens::{hash, new_secret};
+use crate::database::{Database, Format, IfDamaged};
 use crate::files;
 use crate::guest::Meter;
 use crate::model::{Conflict, Error, Result, names};
@@ -21,7 +24,14 @@ static FORMAT: Format = Format {
     application_id: i32::from_be_bytes(*b"FHte"),
     steps: &[include_str!("format-1.sql")],
     pragmas: "PRAGMA synchronous = FULL;",
+    check: |_| Ok(()),
+    if_damaged: IfDamaged::Fence(
+        "It holds only tokens and usage. Remove it, and make new tokens or `foldhost restore` a backup.",
+    ),
 };
+
+/// Where tokens and usage are, in the data folder.
+pub(crate) const FILE: &str = "tenants/all.db";
 
 /// What a tenant has used. CPU and memory are metered only while a server runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -54,7 +64,7 @@ impl Tenants {
         // No tenant's name has a dot, and only the owner can look into this folder.
         let folder = data.join("tenants");
         files::create_folder(&folder)?;
-        let database = Database::open(folder.join("all.db"), &FORMAT, &folder.join("all.lock"))?;
+        let database = Database::open(data.join(FILE), &FORMAT, &folder.join("all.lock"))?;
         Ok(Self { data, database, recording: RwLock::default() })
     }
 
@@ -77,7 +87,7 @@ impl Tenants {
     }
 
     pub fn names(&self) -> Result<Vec<String>> {
-        let folder = self.data.join("tenants");
+        let folder = self.scratch();
         let entries = std::fs::read_dir(&folder).map_err(|error| Error::file(&folder, error))?;
         let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
         let mut names: Vec<_> = names.filter(|name| names::check_tenant(name).is_ok()).collect();
@@ -89,11 +99,42 @@ impl Tenants {
     pub fn remove(&self, name: &str) -> Result<()> {
         let folder = self.existing(name)?;
         self.forget(name)?;
-        // Moved first, so that a crash leaves no half of a tenant.
-        let bin = folder.with_extension("removed");
-        _ = std::fs::remove_dir_all(&bin);
-        let removed = std::fs::rename(&folder, &bin).and_then(|()| std::fs::remove_dir_all(&bin));
-        removed.map_err(|error| Error::file(&folder, error))
+        files::remove_folder(&folder)
+    }
+
+    /// The file of tokens and usage as it is now, or the part of it that is about `only`.
+    pub fn copy(&self, only: &[String]) -> Result<File> {
+        if only.is_empty() {
+            return self.database.copy();
+        }
+        let folder = tempfile::tempdir().map_err(|error| Error::file(&env::temp_dir(), error))?;
+        let part = Self::open(folder.path())?;
+        only.iter().try_for_each(|name| part.adopt(self, Some(name)))?;
+        part.database.copy()
+    }
+
+    /// For files that are no tenant's.
+    pub fn scratch(&self) -> PathBuf {
+        self.data.join("tenants")
+    }
+
+    /// Takes over the tokens and usage that `other` has for a tenant, or with no name the admins' tokens.
+    pub fn adopt(&self, other: &Self, name: Option<&str>) -> Result<()> {
+        let source = other.database.connection()?;
+        self.database.write(|connection| {
+            for table in ["tokens", "usage"] {
+                connection.execute(&format!("DELETE FROM {table} WHERE tenant IS ?"), [name])?;
+                let mut rows =
+                    source.prepare(&format!("SELECT * FROM {table} WHERE tenant IS ?"))?;
+                for row in
+                    rows.query_map([name], |row| <(Value, Value, Value, Value)>::try_from(row))?
+                {
+                    connection
+                        .execute(&format!("REPLACE INTO {table} VALUES (?, ?, ?, ?)"), row?)?;
+                }
+            }
+            Ok(())
+        })
     }
 
     fn forget(&self, name: &str) -> Result<()> {

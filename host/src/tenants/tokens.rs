@@ -79,6 +79,13 @@ pub struct NewToken {
     pub id: String,
 }
 
+pub(crate) fn new_secret() -> Result<String> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random)
+        .map_err(|error| Error::Storage(format!("no random numbers: {error}")))?;
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(random))
+}
+
 pub(crate) fn hash(secret: &str) -> String {
     blake3::hash(secret.as_bytes()).to_hex().to_string()
 }
@@ -113,10 +120,7 @@ impl Tenants {
             (_, None) => return Err(Error::input("a token that is not an admin's needs a tenant")),
             (_, Some(tenant)) => self.existing(tenant).map(|_| Some(tenant))?,
         };
-        let mut random = [0; 32];
-        getrandom::fill(&mut random)
-            .map_err(|error| Error::Storage(format!("no random numbers: {error}")))?;
-        let token = format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(random));
+        let token = format!("{PREFIX}{}", new_secret()?);
         let row = (
             hash(&token),
             tenant,

@@ -43,7 +43,7 @@ impl Target {
 #[derive(Clone)]
 pub(super) struct Http {
     agent: Agent,
-    url: String,
+    pub url: String,
     token: Option<String>,
 }
 

@@ -4,6 +4,7 @@ mod http;
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
 
@@ -20,14 +21,15 @@ use crate::model::{
     Append, Error, Event, Freshness, Limit, Limits, Query, Receipt, Result, Revision, Stream, names,
 };
 use crate::protocol::{
-    self, ADMIN_TOKEN, AS_OF_HEADER, Appends, DeleteParams, DeployParams, EventPage, ImportAnswer,
-    ImportParams, Logs, NDJSON, Named, Paging, Prefix, QueryParams, ReadParams, Receipts,
-    SqlRequest, SqlRows, Statuses, StreamPage, TenantPage, TokenPage, TokenRequest, Waiting,
+    self, AS_OF_HEADER, Appends, BackupParams, Code, DeleteParams, DeployParams, EventPage,
+    ImportAnswer, ImportParams, Logs, NDJSON, Named, Paging, Prefix, QueryParams, ReadParams,
+    Receipts, SqlRequest, SqlRows, Statuses, StreamPage, TenantPage, TokenPage, TokenRequest,
+    Waiting,
 };
 use crate::results::Entry;
 use crate::sql::SqlRow;
 use crate::store::{
-    self, Answer, AsOf, Deploy, Deployed, Info, SqlAnswer, Status, Update, Verified,
+    self, Answer, AsOf, Checked, Deploy, Deployed, Info, SqlAnswer, Status, Update, Verified,
 };
 use crate::tenants::{NewToken, Scope, Token, Usage};
 
@@ -59,8 +61,7 @@ impl Client {
     /// As with no server, the tenant is created when it is first needed.
     pub fn of_folder(data: &Path, token: Option<&str>, tenant: &str) -> Result<Option<Self>> {
         let Some(url) = protocol::running_server(data)? else { return Ok(None) };
-        let file = data.join(ADMIN_TOKEN);
-        let admin = || std::fs::read_to_string(&file).map_err(|error| Error::file(&file, error));
+        let admin = || protocol::admin_token(data);
         let (secret, folder) =
             (token.map_or_else(admin, |it| Ok(it.into()))?, store::tenant_folder(data, tenant)?);
         Ok(Some(Self {
@@ -68,6 +69,12 @@ impl Client {
             tenant: tenant.into(),
             folder: token.is_none().then_some(folder),
         }))
+    }
+
+    /// A link that signs one browser in to the console with this client's rights, within an hour.
+    pub fn console_link(&self) -> Result<String> {
+        let code: Code = self.http.call(Method::POST, &Target("/v1/codes".into()))?;
+        Ok(code.link(&self.http.url, &self.tenant))
     }
 
     fn create_own_tenant(&self) {
@@ -310,6 +317,10 @@ impl Api for Client {
         self.http.call(Method::GET, &self.at("info"))
     }
 
+    fn check(&self) -> Result<Checked> {
+        self.http.call(Method::POST, &self.at("check"))
+    }
+
     fn limits(&self, changes: &[(Limit, u64)]) -> Result<Limits> {
         let changes: BTreeMap<_, _> =
             changes.iter().map(|(limit, value)| (limit.to_string(), value)).collect();
@@ -363,5 +374,12 @@ impl Api for Client {
         self.http
             .send(Method::DELETE, &Target(format!("/v1/tokens/{}", encoded(id))), &[], ())
             .map(drop)
+    }
+
+    fn backup_to(&self, out: &mut dyn io::Write, only: &[String]) -> Result<()> {
+        let target = Target("/v1/backup".into()).with(&BackupParams { only: only.into() });
+        let body = self.http.send(Method::GET, &target, &[], ())?.into_body().into_reader();
+        let copied = io::copy(&mut io::BufReader::with_capacity(256 << 10, body), out);
+        copied.map(drop).map_err(|error| Error::Storage(format!("cannot save the backup: {error}")))
     }
 }

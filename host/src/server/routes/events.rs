@@ -16,7 +16,7 @@ use crate::log::Deleted;
 use crate::model::{Append, Error, Event, Freshness, Limit, Receipt, Result, Revision};
 use crate::protocol::{
     Appends, DeleteParams, EVENT_STREAM, EventPage, ImportAnswer, ImportParams, NDJSON, Paging,
-    Prefix, ReadParams, Receipts, StreamAppend, StreamPage, Waiting,
+    Prefix, ReadParams, Receipts, StreamAppend, StreamPage, StreamParam, Waiting,
 };
 use crate::server::appends;
 use crate::server::body::{self, Most};
@@ -74,11 +74,12 @@ async fn read_stream(call: Call) -> Answer {
 }
 
 /// Read or follow the log
-#[utoipa::path(get, path = "/events", security(("token" = ["read"])), params(ReadParams, Paging, Waiting),
+#[utoipa::path(get, path = "/events", security(("token" = ["read"])), params(StreamParam, ReadParams, Paging, Waiting),
     responses((status = 200, description = "A page, or the history and then what comes, resumable by `Last-Event-ID`",
         content((EventPage = "application/json"), (Event = "text/event-stream")))))]
 async fn read_log(call: Call) -> Answer {
-    read(call, None).await
+    let StreamParam { stream } = call.query()?;
+    read(call, stream).await
 }
 
 async fn read(call: Call, stream: Option<String>) -> Answer {

@@ -1,15 +1,18 @@
 //! The routes, and the OpenAPI document that is made of them.
 
 mod admin;
+mod console;
 mod events;
+mod files;
 mod projections;
 mod results;
+mod sessions;
 
 use std::sync::Arc;
 
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::routing::get;
-use axum::{Json, Router, middleware};
+use axum::{Extension, Json, Router, middleware};
 use serde_json::{Value, json};
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 use utoipa::OpenApi;
@@ -34,14 +37,19 @@ pub(super) fn router(shared: &Arc<Shared>, cors: &[String]) -> Result<Router> {
     let of_tenant = events::routes()
         .merge(projections::routes())
         .merge(results::routes())
-        .merge(admin::tenant_routes());
+        .merge(admin::tenant_routes())
+        .merge(files::tenant_routes());
     let all = OpenApiRouter::with_openapi(Root::openapi()).nest("/v1/tenants/{tenant}", of_tenant);
-    let (guarded, document) = all.merge(admin::routes()).split_for_parts();
-    let document = completed(json!(document));
+    let all = all.merge(admin::routes()).merge(files::routes()).merge(sessions::routes());
+    let ((guarded, document), (open, more)) =
+        (all.split_for_parts(), sessions::open_routes().split_for_parts());
+    let document = completed(json!(document.merge_from(more)));
     let gate = Arc::new(Gate::new(shared.clone(), &document));
     let document = document.to_string();
     let router = guarded
         .route_layer(middleware::from_fn_with_state(gate, gate::guard))
+        .merge(open.layer(Extension(shared.clone())))
+        .merge(console::routes())
         .route("/healthz", get(async || Json(json!({"status": "ok"}))))
         .route("/openapi.json", get(async move || ([(header::CONTENT_TYPE, "application/json")], document)))
         .method_not_allowed_fallback(async || gate::wrong_method())
@@ -90,5 +98,18 @@ fn completed(mut document: Value) -> Value {
             });
         }
     }
+    widen_unsigned(&mut document);
     document
+}
+
+/// utoipa calls a `u64` an `int64`, which rules out half of its values.
+fn widen_unsigned(schema: &mut Value) {
+    if schema["format"] == "int64" && schema["minimum"].is_number() {
+        (schema["format"], schema["maximum"]) = (json!("uint64"), json!(u64::MAX));
+    }
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(widen_unsigned),
+        Value::Object(members) => members.values_mut().for_each(widen_unsigned),
+        _ => {}
+    }
 }

@@ -12,13 +12,15 @@ use crate::server::body::{self, Most};
 use crate::server::extract::Call;
 use crate::server::problem::Answer;
 use crate::server::tenant::Lane;
-use crate::store::{Deploy, Deployed, Status, Store, Verified};
+use crate::store::{Deploy, Deployed, Flow, ScriptText, Status, Store, Verified};
 
 pub(super) fn routes() -> OpenApiRouter {
     OpenApiRouter::new()
         .routes(routes!(list_projections))
         .routes(routes!(deploy, status, remove))
+        .routes(routes!(flow))
         .routes(routes!(logs))
+        .routes(routes!(script))
         .routes(routes!(rebuild))
         .routes(routes!(rollback))
         .routes(routes!(pause))
@@ -58,6 +60,21 @@ async fn status(call: Call) -> Answer<Json<Status>> {
         &call,
         call.tenant().run(Lane::Quick, move |store| store.status(&name)).await?,
     )))
+}
+
+/// Show what each projection reads and writes
+#[utoipa::path(get, path = "/flow", security(("token" = ["read"])),
+    responses((status = 200, description = "The live versions", body = Flow)))]
+async fn flow(call: Call) -> Answer<Json<Flow>> {
+    Ok(Json(call.tenant().run(Lane::Quick, Store::flow).await?))
+}
+
+/// Show the script that a projection runs
+#[utoipa::path(get, path = "/projections/{name}/script", security(("token" = ["deploy"])),
+    responses((status = 200, description = "That of the live version", body = ScriptText)))]
+async fn script(call: Call) -> Answer<Json<ScriptText>> {
+    let name = call.part("name");
+    Ok(Json(call.tenant().run(Lane::Quick, move |store| store.script(&name)).await?))
 }
 
 /// Show the end of what a projection has printed

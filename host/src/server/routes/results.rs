@@ -9,8 +9,8 @@ use utoipa_axum::routes;
 
 use crate::model::{Freshness, Query, Result};
 use crate::protocol::{
-    AS_OF_HEADER, EVENT_STREAM, NDJSON, Paging, QueryParams, ResultPage, SqlRequest, SqlRows,
-    Waiting,
+    AS_OF_HEADER, EVENT_STREAM, InputParams, NDJSON, Paging, QueryParams, ResultPage, SqlRequest,
+    SqlRows, Waiting,
 };
 use crate::results::Entry;
 use crate::server::body::{self, Most, Spool};
@@ -18,12 +18,13 @@ use crate::server::extract::Call;
 use crate::server::following::{self, Messages};
 use crate::server::problem::Answer;
 use crate::server::tenant::Lane;
-use crate::store::{self, Follower, KeyState, Store, Update};
+use crate::store::{self, Follower, InputPage, KeyState, Store, Update};
 
 pub(super) fn routes() -> OpenApiRouter {
     OpenApiRouter::new()
         .routes(routes!(get_result))
         .routes(routes!(query_results))
+        .routes(routes!(inputs))
         .routes(routes!(sql))
 }
 
@@ -99,6 +100,17 @@ fn messages(store: &Store, follower: &mut Follower) -> Result<Messages> {
     }
     messages.has_more = page.has_more;
     Ok(messages)
+}
+
+/// List the inputs that have been folded into a key
+#[utoipa::path(get, path = "/projections/{name}/inputs", security(("token" = ["read"])), params(InputParams),
+    responses((status = 200, description = "A page of events, newest first, or of other projections' results", body = InputPage)))]
+async fn inputs(call: Call) -> Answer<Json<InputPage>> {
+    let (name, params) = (call.part("name"), call.query::<InputParams>()?);
+    let page = call.tenant().run(Lane::Long, move |store| {
+        store.inputs_of(&name, &params.key, params.before, params.limit())
+    });
+    Ok(Json(page.await?))
 }
 
 /// Run one read-only SQL query

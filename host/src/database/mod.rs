@@ -1,4 +1,7 @@
-//! One SQLite file: its format stamp, its connections and its transactions.
+//! One SQLite file: its connections and its transactions.
+
+mod damage;
+mod opening;
 
 use std::fs::File;
 use std::ops::Deref;
@@ -8,9 +11,12 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, Row};
 
-use crate::files::Lock;
+pub(crate) use self::damage::IfDamaged;
+use self::opening::Custody;
+pub(crate) use self::opening::is_in_use;
 use crate::model::{Error, Result};
 
 /// Large enough for about fifty small events, small enough for a one-event commit.
@@ -18,6 +24,8 @@ pub(crate) const PAGE_BYTES: usize = 8192;
 pub(crate) const WAIT_FOR_WRITER: Duration = Duration::from_secs(30);
 /// Writers wait for as long as a checkpoint waits for readers.
 const WAIT_FOR_READERS: Duration = Duration::from_millis(250);
+/// SQLite tries to start a WAL anew long before this.
+const LONG_WAL_BYTES: u64 = 64 << 20;
 const IDLE_CONNECTIONS: usize = 4;
 const FLUSH_EVERY: Duration = Duration::from_millis(20);
 
@@ -28,6 +36,9 @@ pub(crate) struct Format {
     pub steps: &'static [&'static str],
     /// Run on every connection.
     pub pragmas: &'static str,
+    /// Looks through a file of the present format for damage that SQLite's own check cannot see.
+    pub check: fn(&Connection) -> Result<()>,
+    pub if_damaged: IfDamaged,
 }
 
 /// How much a transaction is expected to write.
@@ -43,6 +54,8 @@ pub(crate) struct Database {
     path: PathBuf,
     format: &'static Format,
     is_frozen: bool,
+    /// None for a temporary or frozen one.
+    custody: Option<Custody>,
     idle: Arc<Idle>,
     /// Queues this process's writers, which SQLite would leave polling.
     writer: Mutex<()>,
@@ -50,20 +63,16 @@ pub(crate) struct Database {
 
 impl Database {
     fn new(path: PathBuf, format: &'static Format) -> Self {
-        Self { path, format, is_frozen: false, idle: Arc::default(), writer: Mutex::default() }
+        let (idle, writer) = Default::default();
+        Self { path, format, is_frozen: false, custody: None, idle, writer }
     }
 
     /// One snapshot of a file that has the present format. It is that of one connection, so its user must
     /// not hold two leases at once.
     pub fn frozen(path: PathBuf, format: &'static Format) -> Self {
-        Self { is_frozen: true, ..Self::new(path, format) }
-    }
-
-    /// Opens the file. It is created, or brought to the present format, while holding `creation_lock`.
-    pub fn open(path: PathBuf, format: &'static Format, creation_lock: &Path) -> Result<Self> {
-        let database = Self::new(path, format);
-        database.prepare(creation_lock).map_err(|error| Error::file(&database.path, error))?;
-        Ok(database)
+        let mut database = Self::new(path, format);
+        database.is_frozen = true;
+        database
     }
 
     /// A nameless database, which spills to the system's temporary folder and is gone with its connection.
@@ -73,50 +82,6 @@ impl Database {
         let database = Self::new(PathBuf::new(), format);
         database.connection()?.execute_batch(&format.steps.concat())?;
         Ok(database)
-    }
-
-    fn prepare(&self, creation_lock: &Path) -> Result<()> {
-        let (connection, Format { application_id, steps, .. }) = (self.connection()?, self.format);
-        if self.version(&connection)? == steps.len() {
-            return Ok(());
-        }
-        // SQLite does not wait for a rival when it switches a file to WAL.
-        let _lock = Lock::wait(creation_lock)?;
-        let missing = steps[self.version(&connection)?..].concat();
-        Ok(connection.execute_batch(&format!(
-            "PRAGMA journal_mode = WAL;
-             BEGIN IMMEDIATE;
-             {missing}
-             PRAGMA application_id = {application_id};
-             PRAGMA user_version = {};
-             COMMIT;",
-            steps.len()
-        ))?)
-    }
-
-    /// 0 for an empty file, and an error for one that this release must not touch.
-    fn version(&self, connection: &Lease<'_>) -> Result<usize> {
-        // Not as table-valued functions, which a projection's view of the same name would hide.
-        let (application_id, version, has_tables): (i32, usize, bool) = connection.read(|it| {
-            Ok((
-                it.pragma_query_value(None, "application_id", |row| row.get(0))?,
-                it.pragma_query_value(None, "user_version", |row| row.get(0))?,
-                it.prepare("SELECT 1 FROM sqlite_schema")?.exists([])?,
-            ))
-        })?;
-        let known = self.format.steps.len();
-        if application_id == 0 && !has_tables {
-            Ok(0)
-        } else if application_id != self.format.application_id || version == 0 {
-            Err(Error::Storage("this is not the file that foldhost keeps here".into()))
-        } else if version > known {
-            Err(Error::Storage(format!(
-                "format version {version} is newer than this foldhost reads ({known}); \
-                 upgrade foldhost"
-            )))
-        } else {
-            Ok(version)
-        }
     }
 
     pub fn path(&self) -> &Path {
@@ -140,17 +105,27 @@ impl Database {
         })
     }
 
-    fn connect(&self) -> Result<Connection> {
-        let flags = match self.is_frozen {
-            true => OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,
-            false => OpenFlags::default().difference(OpenFlags::SQLITE_OPEN_URI),
+    /// A connection that has not yet read the file.
+    fn bare_connection(&self) -> Result<Connection> {
+        self.refuse_if_lost()?;
+        let access = match self.is_frozen {
+            true => OpenFlags::SQLITE_OPEN_READ_ONLY,
+            false => OpenFlags::SQLITE_OPEN_READ_WRITE,
         };
-        let connection = Connection::open_with_flags(&self.path, flags)?;
+        let connection =
+            Connection::open_with_flags(&self.path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         connection.busy_timeout(WAIT_FOR_WRITER)?;
+        // Closing must not write to a file that has turned out to be damaged, or not ours.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        connection.pragma_update(None, "page_size", PAGE_BYTES)?;
+        Ok(connection)
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        let connection = self.bare_connection()?;
         connection.set_prepared_statement_cache_capacity(64);
         connection.execute_batch(&format!(
-            "PRAGMA page_size = {PAGE_BYTES};
-             PRAGMA journal_size_limit = 33554432;
+            "PRAGMA journal_size_limit = 33554432;
              PRAGMA fullfsync = ON;
              {}",
             self.format.pragmas
@@ -171,24 +146,33 @@ impl Database {
         self.connection()?.write(work)
     }
 
-    /// Makes every commit so far durable. The caller holds a connection, so the WAL exists.
+    /// Makes every commit so far durable. The caller has used a connection, so the WAL exists.
     ///
     /// SQLite holds no lock on the WAL, so a second descriptor is safe here. On the database it is not.
     pub fn sync_wal(&self) -> Result<()> {
-        let mut path = self.path.clone().into_os_string();
-        path.push("-wal");
+        let path = self.wal_path();
         let wal = File::options().write(true).open(&path);
-        wal.and_then(|wal| wal.sync_data()).map_err(|error| Error::file(path.as_ref(), error))
+        wal.and_then(|wal| wal.sync_data()).map_err(|error| Error::file(&path, error))
+    }
+
+    fn wal_path(&self) -> PathBuf {
+        self.path.with_extension("db-wal")
+    }
+
+    pub fn has_long_wal(&self) -> bool {
+        self.wal_path().metadata().is_ok_and(|wal| wal.len() > LONG_WAL_BYTES)
     }
 
     /// Moves the WAL into the file and cuts it to nothing. False if a reader or writer was in the way.
     pub fn empty_wal(&self) -> Result<bool> {
+        self.refuse_if_fenced()?;
         let connection = self.connection()?;
         connection.busy_timeout(WAIT_FOR_READERS)?;
         let busy = connection
             .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
         connection.busy_timeout(WAIT_FOR_WRITER)?;
-        Ok(!busy?)
+        // Or a power cut could bring back what the WAL held.
+        Ok(!busy? && self.sync_wal().map(|()| true)?)
     }
 
     /// Writes the file anew, with nothing in it but its rows.
@@ -259,6 +243,8 @@ impl Lease<'_> {
 
     pub fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let _turn = self.database.writer.lock();
+        self.database.refuse_if_lost()?;
+        self.database.refuse_if_fenced()?;
         self.transact("BEGIN IMMEDIATE", work)
     }
 
@@ -276,6 +262,8 @@ impl Lease<'_> {
             scope.spawn(|| database.flush_wal_until(ended));
             self.write(work)
         })
+        // What was rolled back would stay in the WAL, and take up the disk.
+        .inspect_err(|_| _ = database.empty_wal())
     }
 
     fn transact<T>(&self, begin: &str, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {

@@ -1,0 +1,3 @@
+-- The CRC-32 of `first` and `count`, as 64-bit little-endian numbers, and of `lines`. It is null in a block
+-- that was last written in an earlier format.
+ALTER TABLE blocks ADD COLUMN sum INTEGER;
