@@ -1,13 +1,13 @@
 //! Typed access to the exports of `projection.wit`, `batch.wit` and `script.wit`.
 
 wasmtime::component::bindgen!({
-    path: ["../wit/projection.wit", "../wit/batch"],
+    path: ["carried/wit/projection.wit", "carried/wit/batch"],
     world: "foldhost:batch/batched",
     ownership: Borrowing { duplicate_if_necessary: true },
 });
 
 mod interpreter {
-    wasmtime::component::bindgen!({ path: "../wit/script" });
+    wasmtime::component::bindgen!({ path: "carried/wit/script" });
 }
 
 pub(super) use self::exports::foldhost::batch::folder;

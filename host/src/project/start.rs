@@ -10,13 +10,13 @@ use super::{EVENTS, EXPECTED, Language, SDK, is_litter};
 use crate::model::{Error, Result};
 use crate::package::WIT;
 
-static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../guest-sdk/templates");
-static RUST: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../guest-sdk/rust");
-static WIRE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../guest-sdk/wire");
-static PYTHON: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../guest-sdk/python");
-static GO: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../guest-sdk/go");
-static C: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../guest-sdk/c");
-const DECLARATIONS: &str = include_str!("../../../guest-sdk/js/foldhost.d.ts");
+static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/carried/templates");
+static RUST: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/carried/rust");
+static WIRE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/carried/wire");
+static PYTHON: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/carried/python");
+static GO: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/carried/go");
+static C: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/carried/c");
+const DECLARATIONS: &str = include_str!("../../carried/js/foldhost.d.ts");
 
 /// Writes a project that builds and passes its test as it stands, with its own copy of the SDK. Returns
 /// the file that holds its projection.
@@ -71,9 +71,11 @@ pub(super) fn sdk(project: &Path, scratch: &Path, language: Language) -> io::Res
 
 fn unpack(carried: &Dir<'_>, folder: &Path) -> io::Result<()> {
     for entry in carried.entries() {
-        let name = entry.path().file_name().unwrap_or_default();
+        let name = entry.path().file_name().unwrap_or_default().to_string_lossy();
+        // `cargo package` would leave out a folder that held a `Cargo.toml` under that name.
+        let name = name.strip_suffix(".in").unwrap_or(&name);
         match entry {
-            _ if is_litter(&name.to_string_lossy()) => {}
+            _ if is_litter(name) => {}
             DirEntry::Dir(inner) => unpack(inner, &folder.join(name))?,
             DirEntry::File(file) => write(&folder.join(name), file.contents())?,
         }

@@ -1,0 +1,1 @@
+../../../guest-sdk/js/foldhost.d.ts
