@@ -1,0 +1,245 @@
+// One key: its state, live or as of an earlier position, and the events that made it.
+
+import { h, patch } from "../lib/dom.js";
+import { count, moment } from "../lib/format.js";
+import { History } from "../lib/history.js";
+import { projectionPath } from "../lib/tenant.js";
+import { diffBlock, jsonBlock, jsonLine } from "../parts/code.js";
+import { button } from "../parts/controls.js";
+import { eventDetails, typeTag } from "../parts/event.js";
+import { notice } from "../parts/feedback.js";
+import { card, empty, named, namedLink, pageHead, pill } from "../parts/layout.js";
+import { live } from "../parts/live.js";
+import { onceKnown } from "./projection.js";
+
+/** @import {Visit} from "../lib/tenant.js" */
+/** @import {Input, JsonText, Wiring} from "../lib/types.js" */
+
+/** An earlier state is folded anew, so none is asked for while the slider is on the move. */
+const SLIDING_MS = 120;
+
+class KeyPage {
+  /** The position that is shown, or null for the live state. @type {number | null} */
+  at;
+  /** The list stands still while the user looks at anything but its live end. */
+  isHeld = false;
+  /** Earlier states by position, until the page is live again. @type {Map<number, JsonText | null>} */
+  past = new Map();
+  slider = h("input", {
+    type: "range",
+    min: 0,
+    "aria-label": "History",
+    oninput: () => this.slide(),
+  });
+  controls = h("div", "spread");
+  timer = 0;
+
+  /** @param {Visit} visit @param {Wiring} wiring */
+  constructor(visit, wiring) {
+    const { tenant, name, params, signal } = (this.visit = visit);
+    this.key = params.get("key") ?? "";
+    this.at = params.has("at") ? Number(params.get("at")) : null;
+    this.readsResults = (wiring.from.results ?? []).length > 0;
+    this.history = new History(tenant, name, this.key);
+    this.state = live(
+      signal,
+      (turn) => this.loadState(turn),
+      (states) => this.drawState(states),
+    );
+    this.inputs = live(
+      signal,
+      (turn) => this.loadInputs(turn),
+      () => this.drawInputs(),
+    );
+    this.drawSlider();
+  }
+
+  /** The slider's stops before the live end. Results have no arrivals, so their stops are all positions. */
+  get stops() {
+    if (this.readsResults) {
+      const length = this.visit.tenant.pulse.status(this.visit.name)?.position ?? 0;
+      return {
+        length,
+        at: (/** @type {number} */ stop) => stop + 1,
+        stopOf: (/** @type {number} */ at) => at - 1,
+      };
+    }
+    const { arrivals } = this.history;
+    const stopOf = (/** @type {number} */ at) =>
+      Math.max(
+        0,
+        arrivals.findLastIndex((it) => it <= at),
+      );
+    return { length: arrivals.length, at: (/** @type {number} */ stop) => arrivals[stop], stopOf };
+  }
+
+  /** @param {AbortSignal} turn */
+  async loadInputs(turn) {
+    const isLive = this.at === null && !this.isHeld;
+    if (isLive || this.history.inputs.length === 0) await this.history.readNewest(turn);
+    this.drawSlider();
+  }
+
+  /** @param {AbortSignal} turn */
+  async loadState(turn) {
+    const { at, key, past } = this;
+    const { tenant, name } = this.visit;
+    if (at === null) return { at, state: await tenant.state(name, key, null, turn), before: null };
+    for (const position of [at, at - 1]) {
+      if (!past.has(position))
+        past.set(position, position < 1 ? null : await tenant.state(name, key, position, turn));
+    }
+    return { at, state: past.get(at) ?? null, before: past.get(at - 1) ?? null };
+  }
+
+  slide() {
+    const [stop, stops] = [this.slider.valueAsNumber, this.stops];
+    this.show(stop < stops.length ? stops.at(stop) : null);
+  }
+
+  /** @param {number | null} at */
+  show(at) {
+    const { tenant, name, signal } = this.visit;
+    this.at = at;
+    if (at === null) [this.isHeld, this.past] = [false, new Map()];
+    this.drawSlider();
+    this.inputs.redraw();
+    this.inputs.element.querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => {
+      if (signal.aborted) return;
+      tenant.remember(projectionPath(name, "key"), { key: this.key, at });
+      this.state.refresh();
+    }, SLIDING_MS);
+  }
+
+  drawSlider() {
+    const { at, slider, stops } = this;
+    const label = at === null ? "Live" : `As of position ${count(at)}`;
+    slider.max = String(stops.length);
+    slider.valueAsNumber = at === null ? stops.length : stops.stopOf(at);
+    slider.ariaValueText = label;
+    const isLive = at === null && !this.isHeld;
+    patch(
+      this.controls,
+      h("strong", at === null ? "pill running" : "pill", label),
+      button("Back to live", () => this.show(null), { kind: "quiet", isDisabled: isLive }),
+    );
+  }
+
+  /** @param {{at: number | null, state: JsonText | null, before: JsonText | null}} states */
+  drawState({ at, state, before }) {
+    if (state === null && before === null) {
+      return empty(
+        "key",
+        "No state",
+        at === null
+          ? "This key has had no event yet, or the fold has removed it."
+          : "The key had none at this position.",
+      );
+    }
+    const note =
+      at !== null &&
+      (before === state
+        ? "Nothing changed at this position."
+        : `What position ${count(at)} changed is marked.`);
+    return h(
+      "div",
+      "padded stack",
+      at === null && state !== null ? jsonBlock(state) : diffBlock(before, state),
+      note && h("p", "hint", note),
+    );
+  }
+
+  /** @param {Input} input @param {number} index */
+  drawInput({ arrival, event }, index) {
+    const { tenant } = this.visit;
+    if (this.readsResults) {
+      const source = namedLink(event.stream, tenant.keyHref(event.type, event.stream));
+      return h("li", "", h("div", "input", typeTag(event.type), source, jsonLine(event.data)));
+    }
+    const isChosen = arrival === this.at;
+    const kind = isChosen ? "chosen" : this.at !== null && arrival > this.at ? "later" : null;
+    const onclick = () => this.show(isChosen ? null : arrival);
+    const place = `${arrival} ${index - this.history.inputs.findIndex((it) => it.arrival === arrival)}`;
+    return h(
+      "li",
+      { class: kind, "data-key": place },
+      h(
+        "button",
+        { class: "input", "aria-expanded": String(isChosen), onclick },
+        typeTag(event.type),
+        h("span", "spread muted", named(event.stream), h("time", "", moment(event.time))),
+        !isChosen && jsonLine(event.data),
+      ),
+      isChosen && eventDetails(tenant, event),
+    );
+  }
+
+  drawInputs() {
+    const { inputs, next } = this.history;
+    if (inputs.length === 0)
+      return empty("events", "No inputs", "Nothing in the log has this key.");
+    const readEarlier = async () => {
+      this.isHeld = true;
+      await this.inputs.refresh();
+      await this.history.readEarlier(this.visit.signal);
+      await this.inputs.refresh();
+    };
+    return [
+      h(
+        "ol",
+        "inputs",
+        inputs.map((input, index) => this.drawInput(input, index)),
+      ),
+      next !== null &&
+        h(
+          "footer",
+          "pager",
+          h("span", "muted", `The last ${count(inputs.length)}`),
+          button("Show earlier", readEarlier),
+        ),
+    ];
+  }
+}
+
+/** @param {Visit} visit @param {Wiring} wiring */
+function content(visit, wiring) {
+  const { tenant, name, signal } = visit;
+  const page = new KeyPage(visit, wiring);
+  const head = h("div", "sections");
+  const home = tenant.href(projectionPath(name));
+  tenant.pulse.watch(signal, () => {
+    const phase = tenant.pulse.status(name)?.status;
+    const isStopped = phase === "faulted" || phase === "paused";
+    patch(
+      head,
+      pageHead(page.key, { trail: [namedLink(name, home)], beside: isStopped && pill(phase) }),
+      isStopped &&
+        notice(
+          "warn",
+          namedLink(name, home),
+          ` is ${phase}, so this state may lack the latest events.`,
+        ),
+    );
+  });
+  const inputsTitle = page.readsResults ? "Results that make it" : "Events that made it";
+  return [
+    head,
+    h(
+      "section",
+      { class: "card padded timeline", "aria-label": "Timeline" },
+      page.controls,
+      page.slider,
+    ),
+    h(
+      "div",
+      "halves top",
+      card("State", null, page.state.element),
+      card(inputsTitle, !page.readsResults && "Last to arrive first", page.inputs.element),
+    ),
+  ];
+}
+
+/** @param {Visit} visit */
+export const key = (visit) => onceKnown(visit, (wiring) => content(visit, wiring));
