@@ -37,6 +37,7 @@ fn every_way_of_saving_gives_the_same_events() {
         format!("[Report]\nMade on,2024-01-01\n\n{}\n,,\n", clean.replace("\n2", "\n\n , ,\n2")),
         clean.replace("\n2", "\n\u{feff}id,note,price\n2"),
         clean.replace("\n2", "\n\u{feff}\"id\",\"note\",\"price\"\n2"),
+        clean.replace("\n2", "\nID, Note ,PRICE,,\n2"),
         clean.replace("id,note", " id , note").replace("2,,3", " 2 , , 3"),
         "id,note,price,,\n1,\"a, \"\"b\"\"\né\",12.50,,\n2,,3\n".into(),
         "sep=;\nid;note;price\n1;\"a, \"\"b\"\"\né\";12,50\n2;;3\n".into(),
@@ -48,12 +49,26 @@ fn every_way_of_saving_gives_the_same_events() {
     let utf16: Vec<_> =
         format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(read(utf16, &by_id()).unwrap(), expected);
+    let tabbed = "\u{feff}id\tnote\tprice\r\n1\t\"a, \"\"b\"\"\r\né\"\t12,50\r\n2\t\t3\r\n";
+    let utf16: Vec<_> = tabbed.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    assert_eq!(read(&utf16, &by_id()).unwrap(), expected);
+    assert_says(read(&utf16[2..], &by_id()).unwrap_err(), &["UTF-16 with no byte-order mark"]);
+    let unmarked = Import { encoding: Some("utf-16be".into()), ..by_id() };
+    assert_eq!(read(&utf16[2..], &unmarked).unwrap(), expected);
     let latin: Vec<_> = clean.chars().map(|letter| letter as u8).collect();
     assert_says(read(&latin, &by_id()).unwrap_err(), &["line 2", "--encoding"]);
     assert_eq!(
         read(&latin, &Import { encoding: Some("latin1".into()), ..by_id() }).unwrap(),
         expected
     );
+}
+
+#[test]
+fn templates_find_padded_or_differently_cased_columns_and_data_keeps_their_case() {
+    let events = read(" Cart ID ,\u{a0}KIND\n7,Add\n", &mapped("s-{cart id}-{Kind}", "T", None));
+    assert_eq!(events.unwrap(), [r#"s-7-Add {"Cart ID":7,"KIND":"Add"}"#]);
+    let events = read("id,ID\n1,2\n", &by_id());
+    assert_eq!(events.unwrap(), [r#"s-2 {"id":1,"ID":2}"#]);
 }
 
 #[test]
@@ -114,6 +129,10 @@ fn a_broken_file_is_told_by_line_and_cause() {
         ("id, x\n1, \"a\"\n", "line 2: a space stands before an opening quote"),
         (&unclosed, "line 2: the row is over the limit"),
         ("id,x\n1,a\n,b\n", r#"line 3: --stream needs "ID", which is empty"#),
+        (
+            "id,x\n1,a\nX,id\nb,2\n",
+            "line 3: the header comes again here with its columns in another",
+        ),
         ("id,x,x\n1,a,b\n", r#"line 1: two columns are called "x""#),
         ("key,x\n1,a\n", r#"line 1: no header has the column "ID"; this row has "key", "x""#),
         ("PK\x03\x04\0\0", "this is not text"),
@@ -156,6 +175,9 @@ fn the_summary_says_what_was_assumed() {
     );
     assert_eq!(said.lines().count(), 4);
     assert_says(notes("id;x\n1;1,234\n"), &["Took 1,234", "as a decimal"]);
+    assert_says(notes("id,x\n1,a\nid,x\n2,b\n"), &["repeats of the header, from line 3"]);
+    assert_says(notes("id;x\n1;1 500\n"), &["is text", "--decimal-mark"]);
+    assert!(notes("id,x\n1,$3.50\n").ends_with(r#"because of "$3.50" on line 2."#));
     assert_eq!(notes("id,name\n1,Tea\n"), "");
 }
 

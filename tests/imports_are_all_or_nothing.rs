@@ -82,6 +82,10 @@ fn a_bad_row_is_told_by_file_line_and_cause() {
         store.import_text(cut_array, &Import::default()).unwrap_err(),
         &["line 3", "the file ends"],
     );
+    assert_says(
+        store.import_text(format!("[\n{FIRST},\n]"), &Import::default()).unwrap_err(),
+        &["line 3", "trailing comma"],
+    );
     let zipped = gzip(&good);
     assert_eq!(
         store.import_text(&zipped[..zipped.len() - 4], &Import::default()).unwrap_err().kind(),
@@ -128,6 +132,10 @@ fn the_same_file_needs_again_and_a_dry_run_does_not_count() {
     assert_eq!(rehearsed.sample, store.events());
     assert_eq!(import(false, false).unwrap_err().kind(), ErrorKind::Conflict);
     assert_eq!((import(false, true).unwrap().events, store.events().len()), (1, 3));
+    // It would also conflict with itself.
+    let numbered = r#"{"stream":"n","type":"T","data":1,"revision":0}"#;
+    store.import_text(numbered, &Import::default()).unwrap();
+    assert_says(store.import_text(numbered, &Import::default()).unwrap_err(), &["--again"]);
     for empty in ["", "\n", "[]"] {
         assert_eq!(store.import_text(empty, &Import::default()).unwrap().events, 0);
     }

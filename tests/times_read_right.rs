@@ -90,6 +90,11 @@ fn options_settle_zones_and_formats() {
         ("03/04/2013", None, Some("%d/%m/%Y"), "2013-04-03T00:00:00Z", 1),
         ("03/04/2013 1:30 PM", amsterdam, Some("%m/%d/%Y %I:%M %p"), "2013-03-04T12:30:00Z", 0),
         ("3.4.2013 12:00Z", amsterdam, Some("%d.%m.%Y %H:%MZ"), "2013-04-03T12:00:00Z", 0),
+        ("4 Mar 2024 15:05:06", None, Some("%d %b %Y %H:%M:%S"), "2024-03-04T15:05:06Z", 1),
+        ("2013-10-27 01:59", amsterdam, None, "2013-10-26T23:59:00Z", 0),
+        ("2013-10-27 02:30+02", amsterdam, None, "2013-10-27T00:30:00Z", 0),
+        ("2013-10-27 02:30+01", amsterdam, None, "2013-10-27T01:30:00Z", 0),
+        ("2013-03-31 03:00", amsterdam, None, "2013-03-31T01:00:00Z", 0),
         ("2018-11-04", Some("America/Sao_Paulo"), None, "2018-11-04T03:00:00Z", 0),
         ("1500", amsterdam, Some("milliseconds"), "1970-01-01T00:00:01.5Z", 0),
     ];
@@ -104,4 +109,19 @@ fn options_settle_zones_and_formats() {
     assert_says(imported("4/3/13", None, Some("%d/%m/%Y")).unwrap_err(), &["%y"]);
     assert_says(imported("2013-07-01", Some("UTC+2"), None).unwrap_err(), &["no time zone"]);
     assert_says(imported("2013-07-01", None, Some("%d/%m/%Y")).unwrap_err(), &["does not match"]);
+}
+
+#[test]
+fn a_pattern_with_a_slip_is_refused_and_not_read_as_another_time() {
+    for (time, format, words) in [
+        ("03/04/2013 11:05", "%d/%m/%Y %H:%m", "minutes are %M"),
+        ("03/04/2013 11:05", "%d/%M/%Y %-H:%m", "minutes are %M"),
+        ("03/04/2013 11:05:06", "%d/%m/%Y %H:%M:%s", "seconds are %S"),
+        ("20130403110506", "%Y%m%d%H%M%s", "seconds are %S"),
+        ("03/04/2013", "dd/MM/yyyy", "give a pattern such as"),
+    ] {
+        assert_says(imported(time, None, Some(format)).unwrap_err(), &[format, words]);
+    }
+    let time_first = imported("11:05 04/03/2013", None, Some("%H:%M %m/%d/%Y"));
+    assert_eq!(time_first.unwrap().0, "2013-04-03T11:05:00Z");
 }

@@ -50,8 +50,6 @@ impl Kind {
         if cell.eq_ignore_ascii_case("true") || cell.eq_ignore_ascii_case("false") {
             return Self::Boolean;
         }
-        let is_digits =
-            |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         let unsigned = cell.strip_prefix('-').unwrap_or(cell);
         let (whole, rest) =
             unsigned.split_at(unsigned.bytes().take_while(u8::is_ascii_digit).count());
@@ -201,11 +199,13 @@ impl Columns {
                 ));
             }
             if let Some((cell, line)) = column.odd.as_ref().filter(|_| column.has_numbers) {
-                let advice = if cell.contains(['.', ',']) && self.given_mark.is_none() {
-                    "; --decimal-mark may change that"
-                } else {
-                    ""
+                let is_number_with = |mark| match Kind::of(&ungrouped(cell, Some(mark))) {
+                    Kind::Integer => !is_digits(cell.trim_start_matches('-')),
+                    kind => kind == Kind::Decimal(mark),
                 };
+                let may_help =
+                    self.given_mark.is_none() && [Point, Comma].into_iter().any(is_number_with);
+                let advice = if may_help { "; --decimal-mark may change that" } else { "" };
                 notes.push(format!(
                     "Column {name:?} is text, not numbers, because of {cell:?} on line {line}{advice}."
                 ));
@@ -233,6 +233,10 @@ impl Columns {
         }
         Ok(())
     }
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// Whether digits are in groups of three, as thousands are written.

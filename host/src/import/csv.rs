@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use csv::StringRecord;
 
 use super::columns::{Columns, DecimalMark};
-use super::header::{Given, Header};
+use super::header::{Given, Header, WrittenHeader};
 use super::mapping::Needs;
 use super::records;
 use super::row::{EachRow, Row, RowLimit};
@@ -88,10 +88,13 @@ impl<'a> Table<'a> {
 
         let mut table =
             Self { text, limit, header, wanted, columns: Columns::new(0, None), notes: Vec::new() };
-        table.records(|record, line| {
+        let repeat = table.records(|record, line| {
             columns.see(record, line);
             Ok(())
         })?;
+        table.notes.extend(
+            repeat.map(|line| format!("Passed over repeats of the header, from line {line} on.")),
+        );
         let Header { names, line, dialect, .. } = &mut table.header;
         for index in 0..names.len() {
             if names[index].is_empty() && !columns.is_empty(index) {
@@ -115,27 +118,30 @@ impl<'a> Table<'a> {
         Ok(Self { columns, ..table })
     }
 
-    /// Calls `each` with every record below the header that is not empty, and its line.
-    fn records(&self, mut each: impl FnMut(&StringRecord, u64) -> Result<()>) -> Result<()> {
-        let mut header = None;
-        records::read(
-            self.text,
-            self.header.dialect,
-            self.header.line,
-            self.limit,
-            |record, line| {
-                let Some(header) = &header else {
-                    header = Some(record.clone());
-                    return Ok(());
-                };
-                // Files that were joined end to end repeat their header.
-                if is_same_header(header, record) || record.as_slice().trim().is_empty() {
-                    return Ok(());
-                }
-                self.check_width(record)?;
-                each(record, line)
-            },
-        )
+    /// Calls `each` with every record below the header that is not empty, and its line. Returns the line of
+    /// the header's first repeat, which files have that were joined end to end.
+    fn records(
+        &self,
+        mut each: impl FnMut(&StringRecord, u64) -> Result<()>,
+    ) -> Result<Option<u64>> {
+        let (mut written, mut repeat) = (None, None);
+        let take = |record: &StringRecord, line| {
+            let Some(header) = &written else {
+                written = Some(WrittenHeader::new(record));
+                return Ok(());
+            };
+            if record.as_slice().trim().is_empty() {
+                return Ok(());
+            }
+            if header.is_repeated_by(record)? {
+                repeat.get_or_insert(line);
+                return Ok(());
+            }
+            self.check_width(record)?;
+            each(record, line)
+        };
+        records::read(self.text, self.header.dialect, self.header.line, self.limit, take)?;
+        Ok(repeat)
     }
 
     fn check_width(&self, record: &StringRecord) -> Result<()> {
@@ -168,16 +174,9 @@ impl<'a> Table<'a> {
             whole.extend_from_slice(if whole.is_empty() { b"{}" } else { b"}" });
             let whole = str::from_utf8(&whole).expect("made of text");
             each(&Record { table: self, record, whole }, line)
-        })
+        })?;
+        Ok(())
     }
-}
-
-fn is_same_header(header: &StringRecord, record: &StringRecord) -> bool {
-    // After a byte-order mark, the parser takes a quote for part of the cell.
-    let cells = record
-        .iter()
-        .map(|cell| cell.strip_prefix('\u{feff}').map_or(cell, |cell| cell.trim_matches('"')));
-    header.len() > 1 && cells.eq(header)
 }
 
 struct Record<'a> {

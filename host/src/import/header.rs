@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use csv::StringRecord;
+
 use super::records::Dialect;
 use super::row::listed;
 use super::source::{BAD_ENCODING, Text, count_lines};
@@ -56,7 +58,7 @@ impl Header {
         // A title block can mention the columns too. An empty row then parts it from the real header.
         let is_rival = |(above, row): &(&Self, &Self)| {
             row.line > above.line + 1
-                && row.names != header.names
+                && !row.filled().map(str::to_lowercase).eq(header.filled().map(str::to_lowercase))
                 && row.holds(required) == required.len()
         };
         match std::iter::once(header).chain(below).zip(below).find(is_rival) {
@@ -122,5 +124,38 @@ impl Header {
         names()
             .position(|own| own == name)
             .or_else(|| names().position(|own| own.to_lowercase() == lower))
+    }
+}
+
+/// The header's own cells, by which its repeats are known.
+pub(super) struct WrittenHeader(Vec<String>);
+
+impl WrittenHeader {
+    pub fn new(record: &StringRecord) -> Self {
+        Self(Self::names(record).map(String::from).collect())
+    }
+
+    fn names(record: &StringRecord) -> impl Iterator<Item = &str> {
+        // After a byte-order mark, the parser takes a quote for part of the cell.
+        record
+            .iter()
+            .map(|cell| cell.strip_prefix('\u{feff}').map_or(cell, |cell| cell.trim_matches('"')))
+            .map(str::trim)
+    }
+
+    /// The same names in another order are an error, since the rows below them would be misread.
+    pub fn is_repeated_by(&self, record: &StringRecord) -> Result<bool> {
+        let own = || self.0.iter().map(String::as_str).filter(|name| !name.is_empty());
+        let is_own = |name: &str| name.is_empty() || own().any(|it| it.eq_ignore_ascii_case(name));
+        let is_there = |name: &str| Self::names(record).any(|it| it.eq_ignore_ascii_case(name));
+        if self.0.len() < 2 || !Self::names(record).all(is_own) || !own().all(is_there) {
+            return Ok(false);
+        }
+        if Self::names(record).zip(&self.0).all(|(name, own)| name.eq_ignore_ascii_case(own)) {
+            return Ok(true);
+        }
+        Err(Error::input(
+            "the header comes again here with its columns in another order; import each part by itself",
+        ))
     }
 }

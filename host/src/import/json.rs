@@ -134,6 +134,10 @@ impl<R: Read> Input<'_, R> {
         }
         item(self)?;
         while self.take(b',')? {
+            if self.peek()? == Some(close) {
+                return Err(self
+                    .refusal(format_args!("bad JSON: trailing comma before `{}`", close as char)));
+            }
             item(self)?;
         }
         self.expect(close, &format!("`,` or `{}`", close as char))

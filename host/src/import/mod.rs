@@ -16,6 +16,7 @@ mod template;
 mod time;
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver};
 
 use jiff::Timestamp;
@@ -33,7 +34,7 @@ use self::time::TimeReader;
 pub use self::time::parse_time;
 use crate::database::Size;
 use crate::log::{Log, Writer};
-use crate::model::{Conflict, Error, Event, Progress, Result};
+use crate::model::{Conflict, Error, ErrorKind, Event, Progress, Result};
 
 const SAMPLE_EVENTS: usize = 3;
 const BATCHES_AHEAD: usize = 16;
@@ -124,12 +125,13 @@ pub(crate) fn run(
         _ = parsed.map_err(|error| sender.send(Err(error)));
     };
     // The file is hashed while it is imported.
-    let digest = OnceLock::new();
-    let hash = || source.digest(options.root.as_deref()).map_err(|error| error.to_string());
+    let (digest, is_over) = (OnceLock::new(), AtomicBool::new(false));
+    let hash =
+        || source.digest(options.root.as_deref(), &is_over).map_err(|error| error.to_string());
     let imported = std::thread::scope(|scope| {
         let parser = scope.spawn(parse);
         scope.spawn(|| digest.get_or_init(hash));
-        log.write(clock(), Size::Bulk, |writer| {
+        let imported = log.write(clock(), Size::Bulk, |writer| {
             let refuse_repeat = |writer: &Writer<'_>, digest: &Result<String, String>| {
                 let digest = digest.as_ref().map_err(|error| source.refusal(error))?;
                 match writer.time_of_import(digest)?.filter(|_| !options.again) {
@@ -142,7 +144,13 @@ pub(crate) fn run(
             let go_on = |writer: &Writer<'_>| {
                 digest.get().map(|it| refuse_repeat(writer, it)).transpose().map(drop)
             };
-            let written = write(writer, batches, &text, room, go_on);
+            let written = match write(writer, batches, &text, room, go_on) {
+                // A bad row is told at once, without hashing the rest.
+                Err(error @ Error::InFile { .. }) if error.kind() == ErrorKind::Input => {
+                    return Err(error);
+                }
+                written => written,
+            };
             // This error comes first, since a file that comes again can conflict with itself.
             let digest = refuse_repeat(writer, digest.get_or_init(hash))?;
             let imported = written?;
@@ -153,7 +161,9 @@ pub(crate) fn run(
                 writer.abandon();
             }
             Ok(imported)
-        })
+        });
+        is_over.store(true, Relaxed);
+        imported
     })?;
     let mut notes = table.map(|table| table.notes).unwrap_or_default();
     notes.extend(mapper.times.notes());

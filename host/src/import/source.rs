@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -48,12 +49,19 @@ impl Source {
         Error::Input(format!("{}: {cause}", self.name))
     }
 
-    /// Two arrays of one document count as two files.
-    pub(super) fn digest(&self, root: Option<&str>) -> io::Result<String> {
+    /// Two arrays of one document count as two files. It gives up once it `is_needless`.
+    pub(super) fn digest(
+        &self,
+        root: Option<&str>,
+        is_needless: &AtomicBool,
+    ) -> io::Result<String> {
         let mut hasher = blake3::Hasher::new();
         let (mut buffer, mut offset) = (vec![0; BUFFER_BYTES], 0);
         // At offsets of its own, since the text is being read meanwhile.
         while let count @ 1.. = self.file.read_at(&mut buffer, offset)? {
+            if is_needless.load(Relaxed) {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
             hasher.update(&buffer[..count]);
             offset += count as u64;
         }

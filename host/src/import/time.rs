@@ -21,6 +21,12 @@ static YEAR_FIRST: LazyLock<Regex> = LazyLock::new(|| {
     .expect("a valid pattern")
 });
 
+/// Slips in a pattern that `strptime` would take, and then read as another time.
+const SLIPS: [(&str, &str); 2] = [
+    (r"%[-_0]?[HIkl][:.]?%m", "%m is the month; minutes are %M"),
+    (r"%M[:.]?%s", "%s is a whole time since 1970; seconds are %S"),
+];
+
 /// Reads a time as `import` does by default: year first, or counted from the Unix epoch, and UTC unless
 /// it gives an offset.
 pub fn parse_time(text: &str) -> Result<Timestamp> {
@@ -30,7 +36,7 @@ pub fn parse_time(text: &str) -> Result<Timestamp> {
 
 pub(super) struct TimeReader {
     zone: Option<TimeZone>,
-    format: Option<String>,
+    format: Option<Format>,
     /// Some time had no offset, with no zone given.
     assumed_utc: bool,
     /// The earliest and latest time read.
@@ -59,7 +65,7 @@ impl TimeReader {
                       or seconds or milliseconds";
         Ok(Self {
             zone: zone.transpose()?,
-            format: format.map(String::from),
+            format: format.map(Format::parse).transpose()?,
             assumed_utc: false,
             span: None,
             advice,
@@ -75,11 +81,9 @@ impl TimeReader {
 
     pub fn read(&mut self, text: &str) -> Result<Timestamp> {
         let text = text.trim();
-        let reading = match self.format.as_deref() {
-            Some("seconds") => since_epoch(text, SignedDuration::from_secs(1)),
-            Some("milliseconds") => since_epoch(text, SignedDuration::from_millis(1)),
-            Some("microseconds") => since_epoch(text, SignedDuration::from_micros(1)),
-            Some(format) => formatted(format, text),
+        let reading = match &self.format {
+            Some(Format::SinceEpoch(unit)) => since_epoch(text, *unit),
+            Some(Format::Pattern(pattern)) => formatted(pattern, text),
             None => usual(text).map_err(|cause| format!("{cause}; {}", self.advice)),
         };
         let time = reading.and_then(|reading| self.resolve(reading)).map_err(|cause| {
@@ -117,6 +121,28 @@ impl TimeReader {
                 Err(format!("it came twice in that zone; add its offset, {before} or {after}"))
             }
         }
+    }
+}
+
+enum Format {
+    SinceEpoch(SignedDuration),
+    Pattern(String),
+}
+
+impl Format {
+    fn parse(format: &str) -> Result<Self> {
+        let has = |pattern| Regex::new(pattern).expect("a valid pattern").is_match(format);
+        let cause = match format {
+            "seconds" => return Ok(Self::SinceEpoch(SignedDuration::from_secs(1))),
+            "milliseconds" => return Ok(Self::SinceEpoch(SignedDuration::from_millis(1))),
+            "microseconds" => return Ok(Self::SinceEpoch(SignedDuration::from_micros(1))),
+            _ if !format.contains('%') => {
+                "give a pattern such as '%d/%m/%Y %H:%M:%S', or seconds, milliseconds or microseconds"
+            }
+            _ if let Some((_, cause)) = SLIPS.into_iter().find(|(slip, _)| has(slip)) => cause,
+            _ => return Ok(Self::Pattern(format.into())),
+        };
+        Err(Error::Input(format!("--time-format {format:?}: {cause}")))
     }
 }
 
