@@ -138,9 +138,7 @@ impl<'a> Alone<'a, '_> {
                 Ok((lane.save(2 * job.limits[Limit::MemoryBytes])?, lane.take_outputs()))
             })?;
             self.output_bytes += outputs.iter().map(Output::bytes).sum::<usize>();
-            job.limits
-                .check(Limit::MemoryBytes, self.output_bytes, "the list of outputs")
-                .map_err(Failure::guest)?;
+            outlet::check_bytes(job, self.output_bytes).map_err(Failure::guest)?;
             self.outputs.extend(outputs);
             self.draft.stage(&[changes])?;
         }

@@ -141,13 +141,12 @@ impl<'a> Lane<'a> {
             let cause = (arrival, &events[work[index as usize][0] as usize]);
             let key = &self.slots.keys()[task.slot as usize];
             let output = outlet::checked(self.job, written, cause, key)?;
+            // Each gets a copy of its key, so together they can be far larger than the reply.
             self.output_bytes += output.bytes();
+            outlet::check_bytes(self.job, self.output_bytes).map_err(Failure::guest)?;
             self.outputs.push(output);
         }
-        let limits = self.job.limits;
-        limits
-            .check(Limit::MemoryBytes, self.output_bytes, "the list of outputs")
-            .map_err(Failure::guest)
+        Ok(())
     }
 
     /// The outputs since this was last called, each key's in the order made.

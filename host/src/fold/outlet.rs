@@ -87,12 +87,22 @@ fn emit(job: &Job<'_>, given: Incoming<'_>, time: i64) -> Result<Emit> {
     Ok(Emit { kind: given.kind.into(), time, data, metadata, source: String::new() })
 }
 
+pub(super) fn check_bytes(job: &Job<'_>, bytes: usize) -> Result<()> {
+    job.limits.check(Limit::MemoryBytes, bytes, "the list of outputs")
+}
+
 /// Puts the outputs of whole inputs in order, claims their streams, and leaves those to be written.
 pub(super) fn admit(job: &Job<'_>, outputs: &mut Vec<Output>) -> Result<Option<Refused>> {
     outputs.sort_by(|a, b| (a.arrival, &a.key).cmp(&(b.arrival, &b.key)));
     if let Some(output) = one_too_many(job, outputs) {
         let error = job.limits.exceeded(Limit::OutputsPerEvent, "the event's list of outputs");
         return Ok(Some(Refused::new(output, error.to_string())));
+    }
+    // Each lane has checked only its own part of an input's outputs.
+    for outputs in outputs.chunk_by(|a, b| a.arrival == b.arrival) {
+        if let Err(error) = check_bytes(job, outputs.iter().map(Output::bytes).sum()) {
+            return Ok(Some(Refused::new(&outputs[0], error.to_string())));
+        }
     }
     name_sources(job, outputs)?;
     let is_written = |output: &Output| match (&output.emit, &job.outlet.handled) {

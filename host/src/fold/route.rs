@@ -149,7 +149,8 @@ pub(super) fn route(
     let mut all = Events::with_capacity(packed_bytes);
     let places: Vec<Place> = inputs.iter().map(|input| all.push(&input.event)).collect();
     let reply = guest.route(&all)?;
-    let mut dealer = Dealer::new(lanes, inputs.len(), all.as_bytes().len() + reply.len());
+    let room = (all.as_bytes().len() + reply.len()).min(MOST_PARCEL_BYTES);
+    let (mut dealer, mut dealt_bytes) = (Dealer::new(lanes, inputs.len(), room), reply.len());
     let (mut reply, mut keys) = (Reader::new(&reply), Vec::new());
     let malformed = || Failure::guest("`route` gave a malformed reply");
     for (input, place) in inputs.iter().enumerate().zip(places) {
@@ -166,6 +167,12 @@ pub(super) fn route(
         }
         if keys.len() > 1 {
             count_once(job, &mut keys)?;
+        }
+        // A step is many times as large as a short key, and each lane with a step gets a copy of the event.
+        let copies = keys.len().min(lanes).saturating_sub(1);
+        dealt_bytes += keys.len() * size_of::<Step>() + copies * (place.bytes() + parsed.len());
+        if dealt_bytes > MOST_PARCEL_BYTES && inputs.len() * lanes > 1 {
+            return Err(Failure::guest("these events have too many keys to fold together"));
         }
         for key in &keys {
             // SAFETY: the place is one in `all`, and inputs come with no `parsed`.
