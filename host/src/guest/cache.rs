@@ -11,8 +11,9 @@ use lru::LruCache;
 use parking_lot::{Condvar, Mutex};
 use wasmtime::component::Component;
 
+use super::engine::refused;
 use super::script::of_code;
-use super::{Program, Sandbox, Script, Spares};
+use super::{Program, Sandbox, Script, Spares, compile};
 use crate::child::Helper;
 use crate::model::{Error, Result};
 
@@ -44,13 +45,9 @@ impl Programs {
     }
 
     fn hold(&self, digest: &str, program: Arc<Program>) {
-        let bytes = |program: &Program| {
-            let image = program.component.component().image_range();
-            image.end.addr() - image.start.addr()
-        };
         let mut held = self.held.lock();
         held.put(digest.into(), program);
-        while held.len() > 1 && held.iter().map(|(_, it)| bytes(it)).sum::<usize>() > HELD_BYTES {
+        while held.len() > 1 && held.iter().map(|(_, it)| it.bytes()).sum::<usize>() > HELD_BYTES {
             held.pop_lru();
         }
     }
@@ -119,7 +116,7 @@ impl Cache {
         let sandbox = Sandbox::shared()?;
         let (component, is_new) = match (self.read(sandbox, digest), helper) {
             (Some(component), _) => (component, false),
-            (None, None) => (Program::compile(wasm()?.as_ref())?, true),
+            (None, None) => (compile::component(wasm()?.as_ref())?, true),
             (None, Some(helper)) => {
                 let (_turn, wasm) = (self.turn.lock(), wasm()?);
                 if let Some(program) = held() {
@@ -140,7 +137,7 @@ impl Cache {
         let code = helper.compile("compile", wasm)?;
         // SAFETY: this very binary has made the code, and Wasmtime refuses that of another version.
         unsafe { Component::deserialize(&Sandbox::shared()?.engine, code) }
-            .map_err(|error| Error::Storage(format!("cannot load the compiled module: {error:#}")))
+            .map_err(|error| refused("load the compiled module", &error))
     }
 
     /// Has a child do a `task` that is as hard to bound as a compilation.
@@ -195,14 +192,6 @@ impl Cache {
         file.persist(folder.join(digest))?;
         Ok(())
     }
-}
-
-/// The child's side of a compilation.
-pub(crate) fn compile_for_parent(wasm: &[u8], output: &mut dyn Write) -> Result<()> {
-    let failed =
-        |error: wasmtime::Error| Error::Storage(format!("cannot hand the module on: {error:#}"));
-    let code = Program::compile(wasm)?.serialize().map_err(failed)?;
-    output.write_all(&code).map_err(|error| failed(error.into()))
 }
 
 /// Catches a torn or damaged file, and one made for another module, engine or processor.

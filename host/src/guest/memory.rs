@@ -10,7 +10,8 @@ use crate::model::{Error, Limit, Limits};
 /// Each memory reserves 4 GiB of address space, however small it is.
 const MEMORIES: usize = 4;
 const TABLES: usize = 64;
-const CORE_INSTANCES: usize = 1000;
+/// Wasmtime keeps some memory of its own for each, which no limiter hears of. Python needs the most, about 20.
+const CORE_INSTANCES: usize = 100;
 
 #[derive(Debug)]
 pub(crate) struct Memory {
@@ -86,6 +87,11 @@ impl ResourceLimiter for Share {
         maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
         self.grow(from, to, maximum, 1)
+    }
+
+    /// The system has refused. A guest that was told so would fail as if by its own fault, or fold otherwise.
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> wasmtime::Result<()> {
+        Err(error)
     }
 
     fn table_growing(

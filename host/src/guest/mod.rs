@@ -3,6 +3,7 @@
 mod batch;
 mod bindings;
 mod cache;
+mod compile;
 mod engine;
 mod instance;
 mod memory;
@@ -18,7 +19,8 @@ use std::borrow::Cow;
 use foldhost_wire::Events;
 
 pub(crate) use self::bindings::Written;
-pub(crate) use self::cache::{Cache, Programs, compile_for_parent};
+pub(crate) use self::cache::{Cache, Programs};
+pub(crate) use self::compile::compile_for_parent;
 pub(crate) use self::engine::Sandbox;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::program::{Interface, Program};

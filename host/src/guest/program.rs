@@ -9,7 +9,7 @@ use super::batch::Batch;
 use super::bindings::{folder, loader, projector};
 use super::instance::{Host, Instance};
 use super::plain::Plain;
-use super::{Failure, Guest, Memory, Sandbox, Script, Workers};
+use super::{Failure, Guest, Memory, Sandbox, Script, Workers, compile};
 use crate::model::{Error, Limits, Result};
 
 /// Which exports to call.
@@ -28,19 +28,6 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    pub(super) fn compile(wasm: &[u8]) -> Result<Component> {
-        if !wasm.starts_with(b"\0asm") {
-            return Err(Error::input(
-                "this is not a Wasm component, nor a script: that is a .js or .ts file, or over HTTP \
-                 has the Content-Type text/javascript or text/typescript",
-            ));
-        }
-        let sandbox = Sandbox::shared()?;
-        sandbox
-            .run(|| Component::from_binary(&sandbox.engine, wasm))
-            .map_err(|error| Error::Input(format!("this is not a valid Wasm component: {error:#}")))
-    }
-
     pub(super) fn link(sandbox: &'static Sandbox, component: &Component) -> Result<Self> {
         let component = sandbox.linker.instantiate_pre(component).map_err(|error| {
             Error::Input(format!(
@@ -66,6 +53,12 @@ impl Program {
             folder: self.folder.clone(),
             script: Some((loader, script)),
         })
+    }
+
+    /// The memory that it holds.
+    pub(super) fn bytes(&self) -> usize {
+        let script = self.script.as_ref().map_or(0, |(_, script)| script.text.len());
+        compile::bytes(self.component.component()) + script
     }
 
     /// The module's definition, as it gives it. Also shows that its exports have the right types.

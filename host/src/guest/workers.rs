@@ -11,7 +11,7 @@ use rayon::ThreadPool;
 use rayon::prelude::*;
 
 use super::{Sandbox, engine};
-use crate::model::{Error, Result};
+use crate::model::Result;
 
 /// Work that takes longer than this is heavy, and so is the tenant for a while afterwards.
 const LIGHT: Duration = Duration::from_millis(10);
@@ -127,8 +127,7 @@ impl Workers {
             outcomes
         } else {
             let pool = share.pool.take().map_or_else(|| engine::pool(true), |(pool, _)| Ok(pool));
-            let pool =
-                pool.map_err(|error| Error::Storage(format!("cannot start threads: {error}")))?;
+            let pool = pool.map_err(|error| engine::refused("start threads", &error.into()))?;
             let timed = |item| self.meter.timing(|| work(item));
             engine::BACKGROUND_JOBS.fetch_add(1, Relaxed);
             let outcomes =
