@@ -78,6 +78,7 @@ impl Order {
             "key-by-link" => Ok(vec![via.unwrap_or("direct").into()]),
             "fail-keys" => Err("no keys for you".into()),
             "many-keys" => Ok((0..self.n).map(|key| key.to_string()).collect()),
+            "long-keys" => Ok((0..self.n).map(|key| format!("{key:k<4000}")).collect()),
             _ => Ok(self.keys.clone()),
         }
     }
@@ -87,8 +88,13 @@ impl Order {
         SET.with(|set| {
             let asked = self.out.iter().filter(|_| !is_linked && !set.fixed);
             let all: Vec<_> = asked.chain([&set.always]).collect();
-            [|it: &Outputs| it.link.clone(), |it: &Outputs| it.emit.clone()]
-                .map(|streams| all.iter().flat_map(|it| streams(it)).collect())
+            let [mut links, emits] =
+                [|it: &Outputs| it.link.clone(), |it: &Outputs| it.emit.clone()]
+                    .map(|streams| all.iter().flat_map(|it| streams(it)).collect::<Vec<_>>());
+            if self.action == "many-links" {
+                links.extend((0..self.n).map(|stream| format!("l{stream}")));
+            }
+            [links, emits]
         })
     }
 
