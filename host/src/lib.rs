@@ -3,6 +3,8 @@
 //! For a given log, a key's state is the fold of that key's inputs, in order. Restarts, rebuilds,
 //! threads and batch sizes never change it.
 //!
+//! A [`Store`] is one tenant's files. An [`Api`] has all the commands, on the files or through a [`Server`].
+//!
 //! ```
 //! use foldhost::{Expect, NewEvent, Read, Store};
 //!

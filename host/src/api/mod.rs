@@ -49,7 +49,8 @@ pub enum Upload<'a> {
 
 /// One tenant of a data folder, on this machine ([`Local`]) or behind a server ([`Client`]).
 ///
-/// Where [`Store`](crate::Store) has a method of the same name, this does the same.
+/// Where [`Store`](crate::Store) has a method of the same name, this does the same. It is not meant to be
+/// implemented elsewhere, and gains a method with each new command.
 pub trait Api {
     /// Appends to one or more streams, all or nothing.
     fn append_all(&self, parts: &[Append]) -> Result<Vec<Receipt>>;

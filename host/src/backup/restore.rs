@@ -13,7 +13,7 @@ use crate::protocol::SERVER_LOCK;
 use crate::store::{EVENTS_FILE, Store, tenant_folder};
 use crate::tenants::Tenants;
 
-/// How to restore.
+/// How to restore. End a literal with `..Restore::default()`, since it may gain fields.
 #[derive(Clone, Debug, Default)]
 pub struct Restore {
     /// The tenants to restore. If it is empty, all of the backup's are.

@@ -185,6 +185,7 @@ pub fn export(api: &dyn Api, out: &mut Output) -> Result<()> {
 
 /// List streams
 #[derive(Args)]
+#[command(after_help = "Example: foldhost streams --prefix cart-")]
 pub struct Streams {
     /// Only names that start with this
     #[arg(long, value_name = "P", default_value = "", hide_default_value = true)]

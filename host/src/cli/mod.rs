@@ -21,7 +21,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use foldhost::{Action, Api, Client, ErrorKind, Local};
 
 use self::output::{Output, printable};
@@ -81,14 +82,24 @@ struct Global {
 #[derive(Subcommand)]
 enum Command {
     /// Show the whole story on generated data, in a temporary folder
+    #[command(after_help = "Example: foldhost demo")]
     Demo,
     New(author::New),
     Build(author::Build),
     Test(author::Test),
     Serve(serve::Serve),
     /// Print a link that signs a browser in to the running server's console
+    #[command(after_help = "Example: foldhost console --tenant acme")]
     Console,
     Restore(backup::Restore),
+    /// Print what lets a shell complete commands and options
+    #[command(
+        after_help = "Example: foldhost completions fish > ~/.config/fish/completions/foldhost.fish"
+    )]
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
     #[command(hide = true)]
     Helper {
         task: String,
@@ -106,39 +117,50 @@ enum OnTenant {
     Delete(events::Delete),
     Import(import::Import),
     /// Print the log as NDJSON that `import` reads back
+    #[command(after_help = "Example: foldhost export > log.ndjson")]
     Export,
     Read(events::Read),
     Streams(events::Streams),
     Deploy(projections::Deploy),
     Status(projections::ShowStatus),
     /// Show the end of what a projection has printed
+    #[command(after_help = "Example: foldhost logs cart")]
     Logs(projections::Named),
     Get(results::Get),
     Query(results::Query),
     Sql(results::Sql),
     /// Fold the whole log again, and return when done
+    #[command(after_help = "Example: foldhost rebuild cart")]
     Rebuild(projections::Named),
     /// Fold the whole log again on the side, and compare with the stored results
+    #[command(after_help = "Example: foldhost verify cart")]
     Verify(projections::Named),
     /// Have the version that was live before take over again
+    #[command(after_help = "Example: foldhost rollback cart")]
     Rollback(projections::Named),
     /// Stop folding a projection
+    #[command(after_help = "Example: foldhost pause cart")]
     Pause(projections::Named),
     /// Carry on after a pause
+    #[command(after_help = "Example: foldhost resume cart")]
     Resume(projections::Named),
     /// Pass over the event at which a projection has faulted
+    #[command(after_help = "Example: foldhost skip cart")]
     Skip(projections::Named),
     /// Remove a projection with its results and links; the events stay
+    #[command(after_help = "Example: foldhost remove cart")]
     Remove(projections::Named),
     /// Manage tenants, their limits and usage
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example: foldhost tenant create acme")]
     Tenant(tenant::Command),
     /// Manage the tokens that a server takes
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example: foldhost token create --scope read")]
     Token(token::Command),
     /// Show where the files are, and the log's last position
+    #[command(after_help = "Example: foldhost info --tenant acme")]
     Info,
     /// Read the tenant's files whole, for damage
+    #[command(after_help = "Example: foldhost check --tenant acme")]
     Check,
     Backup(backup::Backup),
 }
@@ -206,6 +228,12 @@ fn run(command: Command, global: &Global, out: &mut Output) -> Result<()> {
             bail!("restore works on a data folder and not through a server; leave out --url")
         }
         Command::Restore(restore) => return restore.run(&global.data, global.yes, out),
+        Command::Completions { shell } => {
+            // Straight to standard output, a closed pipe would make it panic.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "foldhost", &mut script);
+            return out.line(String::from_utf8(script)?.trim_end());
+        }
         Command::Helper { task, millis, bytes } => {
             std::process::exit(foldhost::run_helper(&task, millis, bytes).into())
         }

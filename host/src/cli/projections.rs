@@ -73,6 +73,7 @@ fn print_live(deployed: &Deployed, out: &mut Output) -> Result<()> {
 
 /// Show how far projections have got, and their faults
 #[derive(Args)]
+#[command(after_help = "Example: foldhost status cart")]
 pub struct ShowStatus {
     /// The projection [default: all of them]
     name: Option<String>,

@@ -10,11 +10,13 @@ use super::output::Output;
 #[derive(Subcommand)]
 pub enum Command {
     /// Create a tenant
+    #[command(after_help = "Example: foldhost tenant create acme")]
     Create {
         /// Up to 64 lower-case letters, digits, `-` and `_`
         name: String,
     },
     /// List the tenants
+    #[command(after_help = "Example: foldhost tenant list")]
     List,
     /// Show the tenant's limits, after setting any that are given
     #[command(after_help = "Example: foldhost tenant limits cpu_ms=5000")]
@@ -24,11 +26,13 @@ pub enum Command {
         changes: Vec<(Limit, u64)>,
     },
     /// Show the CPU, memory, storage and events that a tenant has used
+    #[command(after_help = "Example: foldhost tenant usage acme")]
     Usage {
         /// The tenant [default: that of --tenant]
         name: Option<String>,
     },
     /// Remove a tenant with all of its data and tokens
+    #[command(after_help = "Example: foldhost tenant remove acme")]
     Remove {
         /// The tenant
         name: String,

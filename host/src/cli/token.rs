@@ -17,8 +17,10 @@ pub enum Command {
         scope: Vec<Scope>,
     },
     /// List the tokens of all tenants, without their secrets
+    #[command(after_help = "Example: foldhost token list")]
     List,
     /// Revoke a token
+    #[command(after_help = "Example: foldhost token revoke 5f3a9c0d12e47b68")]
     Revoke {
         /// Its id, or the token itself
         id: String,

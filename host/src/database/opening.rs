@@ -8,7 +8,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::{Database, Format, IfDamaged};
-use crate::files::Lock;
+use crate::files::{self, Lock};
 use crate::model::{Error, Result};
 
 pub(super) struct Custody {
@@ -44,15 +44,20 @@ impl Database {
         let name = database.path.with_extension("closed");
         let stamp_file = lock.with_file_name(name.file_name().unwrap_or_default());
         // With a WAL it is in use or has crashed, and no stamp can be up to date.
-        let is_touched = (database.fence().is_some() || !database.wal_path().exists())
+        let has_wal = database.wal_path().exists();
+        let is_touched = (database.fence().is_some() || !has_wal)
             && file.len() > 0
             && fs::read_to_string(&stamp_file).ok() != Some(stamp(&file));
         let may_have_gone_back = matches!(format.if_damaged, IfDamaged::Reset(_))
-            && (is_touched || database.wal_path().exists() && !is_in_use(&database.path));
+            && (is_touched || has_wal && !is_in_use(&database.path));
         let (lock, stamp, inode) = (lock.into(), stamp_file, file.ino());
         database.custody =
             Some(Custody { lock, stamp, inode, is_accepted: false, may_have_gone_back });
         database.prepare(is_touched)?;
+        if has_wal {
+            // A writer may have been killed between its commit record and its sync, and readers now see that.
+            database.sync_wal()?;
+        }
         drop(opening);
         database.custody.iter_mut().for_each(|custody| custody.is_accepted = true);
         Ok(database)
@@ -78,6 +83,8 @@ impl Database {
             }
             version => {
                 self.refuse_if_fenced()?;
+                // Whoever made the folders may have been killed before syncing them.
+                self.path.ancestors().skip(1).take(4).for_each(|it| _ = files::sync_folder(it));
                 let migrated = version.and_then(|it| self.migrate(&*self.connection()?, it, ""));
                 migrated.map_err(|error| Error::file(&self.path, error))
             }

@@ -9,8 +9,7 @@ use crate::model::{Error, Result};
 
 /// How many positions are looked through at once.
 const WINDOW: u64 = 16_384;
-/// A call has the time of one event, so a slow guest must not be given many.
-const INPUTS_PER_CALL: u64 = 64;
+const INPUTS_PER_CALL: usize = 1024;
 
 /// Where a key's inputs have arrived.
 pub(crate) struct Arrivals {
@@ -56,17 +55,29 @@ fn within(
     last: u64,
 ) -> Result<Vec<(u64, usize)>, Failure> {
     let (job, mut found, mut next) = (feed.job, Vec::new(), first);
-    let mut guest = job.program.start(Interface::Fastest, &Memory::new(job.limits))?;
+    let start = || job.program.start(Interface::Fastest, &Memory::new(job.limits));
+    let (mut guest, mut count) = (start()?, INPUTS_PER_CALL);
     while next <= last {
-        let parcel = feed.fetch(next..=last, INPUTS_PER_CALL)?;
-        let mut inputs = feed.open(&parcel)?;
+        let parcel = feed.fetch(next..=last, INPUTS_PER_CALL as u64)?;
+        let (mut inputs, mut done) = (feed.open(&parcel)?, 0);
         // Inputs that arrive together share a mark, and have to be told apart.
         inputs.iter_mut().zip(0..).for_each(|(input, nth)| input.mark = nth);
-        for some in inputs.chunks(INPUTS_PER_CALL as usize) {
-            let piece = route(job, guest.as_mut(), some, 0, 1)?.remove(0);
+        while let Some(some) = inputs[done..].chunks(count).next() {
+            let piece = match route(job, guest.as_mut(), some, 0, 1) {
+                // Together they may be too slow or too large.
+                Err(Failure::Guest(_)) if some.len() > 1 => {
+                    (guest, count) = (start()?, some.len() / 2);
+                    continue;
+                }
+                pieces => pieces?.remove(0),
+            };
             for (_, step) in piece.steps().filter(|(other, _)| *other == key) {
                 let (nth, arrival) = (step.mark as usize, inputs[step.mark as usize].arrival);
                 found.push((arrival, nth - inputs.partition_point(|it| it.arrival < arrival)));
+            }
+            done += some.len();
+            if job.is_out_of_time() && count < INPUTS_PER_CALL {
+                return Err(Failure::guest("that takes too long"));
             }
         }
         next = parcel.marks.end() + 1;

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,7 +11,8 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
-use crate::model::{Error, Progress, Result};
+use super::row::RowLimit;
+use crate::model::{Error, Limit, Limits, Progress, Result};
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const BUFFER_BYTES: usize = 64 << 10;
@@ -24,25 +25,50 @@ pub(super) const BAD_ENCODING: &str = "these bytes are not text in the file's en
 pub(crate) struct Source {
     pub(super) name: String,
     file: File,
+    /// The rest of a pipe was left unread, so the file's end is an error.
+    is_cut: bool,
 }
 
 impl Source {
-    pub fn open(path: &Path, scratch: &Path) -> Result<Self> {
+    pub fn open(path: &Path, scratch: &Path, limits: &Limits) -> Result<Self> {
         let name = path.display().to_string();
         let file = File::open(path).map_err(|error| Error::Input(format!("{name}: {error}")))?;
-        if path.is_file() { Ok(Self { name, file }) } else { Self::spool(&name, file, scratch) }
+        if path.is_file() {
+            Ok(Self::of_file(&name, file))
+        } else {
+            Self::spool(&name, file, scratch, limits)
+        }
     }
 
     pub fn of_file(name: &str, file: File) -> Self {
-        Self { name: name.into(), file }
+        Self { name: name.into(), file, is_cut: false }
     }
 
     /// Copies a pipe into a nameless file, so that a slow writer never holds the log's lock.
-    pub fn spool(name: &str, mut reader: impl Read, scratch: &Path) -> Result<Self> {
+    ///
+    /// A pipe need not end, so this stops at the storage quota, and in what is too long to be a row.
+    pub fn spool(name: &str, reader: impl Read, scratch: &Path, limits: &Limits) -> Result<Self> {
         let file = tempfile::tempfile_in(scratch).map_err(|error| Error::file(scratch, error))?;
-        let source = Self { name: name.into(), file };
-        io::copy(&mut reader, &mut &source.file).map_err(|error| source.refusal(error))?;
-        Ok(source)
+        let (source, mut reader) =
+            (Self::of_file(name, file), BufReader::with_capacity(BUFFER_BYTES, reader));
+        let (mut total, mut unbroken) = (0, 0);
+        // Room for UTF-16, and for reading ahead, so that the row's reader can tell its line.
+        while unbroken <= 4 * RowLimit::new(limits).bytes {
+            let chunk = match reader.fill_buf() {
+                Ok([]) => return Ok(source),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                chunk => chunk.map_err(|error| source.refusal(error))?,
+            };
+            let (count, may_end_row) = (chunk.len(), chunk.iter().any(|it| b"\n\r,}".contains(it)));
+            total += count as u64;
+            unbroken = if may_end_row { 0 } else { unbroken + count };
+            if limits.quota(Limit::StorageBytes).is_some_and(|quota| total > quota) {
+                return Err(limits.full());
+            }
+            (&source.file).write_all(chunk).map_err(|error| Error::file(scratch, error))?;
+            reader.consume(count);
+        }
+        Ok(Self { is_cut: true, ..source })
     }
 
     pub(super) fn refusal(&self, cause: impl Display) -> Error {
@@ -108,7 +134,7 @@ impl<'a> Text<'a> {
         let total = file.metadata().map_or(0, |metadata| metadata.len());
         let mut bytes = BufReader::with_capacity(
             BUFFER_BYTES,
-            Watched { file, done: 0, total, progress: self.progress },
+            Watched { file, is_cut: self.source.is_cut, done: 0, total, progress: self.progress },
         );
         let is_gzip =
             bytes.fill_buf().map_err(|error| self.source.refusal(error))?.starts_with(GZIP_MAGIC);
@@ -166,6 +192,7 @@ impl<'a> Text<'a> {
 
 struct Watched<'a> {
     file: &'a File,
+    is_cut: bool,
     done: u64,
     total: u64,
     progress: &'a Progress,
@@ -174,6 +201,11 @@ struct Watched<'a> {
 impl Read for Watched<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
+        if count == 0 && self.is_cut {
+            return Err(io::Error::other(
+                "it goes on for too long without a row; is it CSV or JSON?",
+            ));
+        }
         self.done += count as u64;
         (self.progress)(self.done, self.total);
         Ok(count)

@@ -131,6 +131,14 @@ impl Limits {
         Some(self[limit]).filter(|&quota| quota > 0)
     }
 
+    /// The limit that a file meets first when it is sent to a server.
+    pub(crate) fn on_uploads(&self) -> Limit {
+        match self.quota(Limit::StorageBytes) {
+            Some(quota) if quota < self[Limit::ImportBytes] => Limit::StorageBytes,
+            _ => Limit::ImportBytes,
+        }
+    }
+
     pub(crate) fn full(&self) -> Error {
         Error::Full(self.exceeded(Limit::StorageBytes, "the tenant's storage").to_string())
     }

@@ -125,9 +125,13 @@ pub fn build_project(folder: &Path) -> io::Result<PathBuf> {
 pub(crate) fn component(source: &Path, limits: &Limits) -> Result<Vec<u8>> {
     let read = || {
         let file = if source.is_dir() { build_project(source)? } else { source.into() };
-        let bytes = file.metadata()?.len() as usize;
-        limits.check(Limit::ModuleBytes, bytes, "the module").map_err(io::Error::other)?;
-        fs::read(file)
+        let check =
+            |bytes| limits.check(Limit::ModuleBytes, bytes, "the module").map_err(io::Error::other);
+        check(file.metadata()?.len() as usize)?;
+        // A pipe tells no length.
+        let mut start = io::Read::take(fs::File::open(file)?, limits[Limit::ModuleBytes] + 1);
+        let mut bytes = Vec::new();
+        check(io::Read::read_to_end(&mut start, &mut bytes)?).map(|()| bytes)
     };
     let bytes = read().map_err(|error| Error::input(error).about(source))?;
     let file_name = source.file_name().unwrap_or_default().to_string_lossy();

@@ -130,7 +130,9 @@ impl Results {
                     .execute("INSERT INTO _identity (rowid, log) VALUES (1, ?1) ON CONFLICT DO UPDATE SET log = ?1, erased = 0", [identity])?;
             }
             Ok(())
-        })
+        })?;
+        // Once the log has grown, results that a power cut brought back would seem to match it.
+        self.database.sync_wal()
     }
 
     pub fn bytes(&self) -> Result<u64> {

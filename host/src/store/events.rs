@@ -92,7 +92,7 @@ impl Store {
 
     /// Imports all of a file's rows or none: NDJSON, a JSON array or CSV, gzipped or not.
     pub fn import(&self, file: impl AsRef<Path>, options: &Import) -> Result<Imported> {
-        self.import_source(Source::open(file.as_ref(), &self.folder)?, options)
+        self.import_source(Source::open(file.as_ref(), &self.folder, &self.limits()?)?, options)
     }
 
     /// As [`Store::import`], from a reader that errors call `name`.
@@ -102,7 +102,7 @@ impl Store {
         reader: impl io::Read,
         options: &Import,
     ) -> Result<Imported> {
-        self.import_source(Source::spool(name, reader, &self.folder)?, options)
+        self.import_source(Source::spool(name, reader, &self.folder, &self.limits()?)?, options)
     }
 
     pub(crate) fn import_source(&self, source: Source, options: &Import) -> Result<Imported> {

@@ -18,6 +18,7 @@ mod serving;
 mod status;
 mod waits;
 
+use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -82,6 +83,12 @@ pub struct Store {
     resets_told: AtomicU64,
     /// Shared by strangers' SQL queries.
     queries: RwLock<()>,
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("folder", &self.folder).finish_non_exhaustive()
+    }
 }
 
 /// Where a tenant's files are, and how much they hold.

@@ -158,15 +158,27 @@ impl Api for Client {
             let target = self.at("import").with(&ImportParams::new(name, options));
             self.http.upload(Method::POST, &target, "application/octet-stream", body, true)
         };
+        let send_pipe = |name: &str, pipe: &mut dyn io::Read| {
+            let mut counted = io::Read::take(pipe, u64::MAX);
+            let answer = send(name, SendBody::from_reader(&mut counted));
+            // A server that has had enough hangs up, and its answer is lost.
+            if matches!(answer, Err(Error::Storage(_)))
+                && let Ok(limits) = self.limits(&[])
+            {
+                let sent = u64::MAX - counted.limit();
+                limits.check(limits.on_uploads(), sent as usize, "the file")?;
+            }
+            answer
+        };
         let ImportAnswer { imported, sample } = match upload {
-            Upload::Reader(name, reader) => send(name, SendBody::from_reader(reader))?,
+            Upload::Reader(name, reader) => send_pipe(name, reader)?,
             Upload::Path(path) => {
                 let name = path.display().to_string();
                 let mut file =
                     File::open(path).map_err(|error| Error::Input(format!("{name}: {error}")))?;
                 match path.is_file() {
                     true => send(&name, ureq::AsSendBody::as_body(&mut file))?,
-                    false => send(&name, SendBody::from_reader(&mut file))?,
+                    false => send_pipe(&name, &mut file)?,
                 }
             }
         };

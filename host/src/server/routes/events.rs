@@ -150,9 +150,7 @@ async fn import(call: Call, body: Body) -> Answer<Json<ImportAnswer>> {
     let (mut params, limits) = (call.query::<ImportParams>()?, call.tenant().limits().await?);
     let (name, options) =
         (params.name.take().unwrap_or_else(|| "the body".into()), params.options()?);
-    let quota_is_less =
-        limits.quota(Limit::StorageBytes).is_some_and(|quota| quota < limits[Limit::ImportBytes]);
-    let limit = if quota_is_less { Limit::StorageBytes } else { Limit::ImportBytes };
+    let limit = limits.on_uploads();
     let (file, turn) =
         body::file(&call, body, Most(limits[limit], limits.exceeded(limit, "the file"))).await?;
     let (source, is_dry) = (Source::of_file(&name, file), options.dry_run);
