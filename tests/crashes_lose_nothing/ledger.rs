@@ -62,7 +62,7 @@ impl Ledger {
         }
     }
 
-    fn input(&mut self, stream: String) -> Input {
+    pub fn input(&mut self, stream: String) -> Input {
         self.numbers += 1;
         Input { number: self.numbers, stream }
     }

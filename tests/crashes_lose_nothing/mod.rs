@@ -17,6 +17,7 @@ mod trial;
 mod at_random;
 mod checkpoints;
 mod creations;
+mod erasures;
 mod faults_are_noticed;
 mod results_ahead;
 mod retries;

@@ -43,7 +43,6 @@ static SHELF: LazyLock<PathBuf> = LazyLock::new(|| {
     let (folder, compiled) = (tempfile::tempdir().unwrap(), "tenants/default/compiled");
     fs::create_dir_all(shelf.join(compiled)).unwrap();
     let store = Store::open(folder.path()).unwrap();
-    copy_missing(&shelf.join(compiled), &folder.path().join(compiled));
     let mut kept = Vec::new();
     for module in [Latest, EmitterA, EmitterB, Reader, Groups, Timeline] {
         let wasm = module.wasm();
