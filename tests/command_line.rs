@@ -1,40 +1,12 @@
 //! The commands print the JSON and give the exit codes that scripts rely on.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Output, Stdio};
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 
 use crate::served::Served;
 use crate::support::{Fixture, Guest, assert_says, row};
-
-impl Fixture {
-    fn run(&self, line: &str) -> Output {
-        self.command(&line.split(' ').collect::<Vec<_>>()).output().unwrap()
-    }
-
-    #[track_caller]
-    fn prints(&self, line: &str) -> String {
-        let output = self.run(line);
-        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
-    }
-
-    #[track_caller]
-    fn json(&self, line: &str) -> Value {
-        self.prints(&format!("{line} --json"))
-            .lines()
-            .map(|line| serde_json::from_str::<Value>(line).unwrap())
-            .collect()
-    }
-
-    #[track_caller]
-    fn fails(&self, line: &str, code: i32, words: &str) {
-        let output = self.run(line);
-        assert_says(String::from_utf8_lossy(&output.stderr), &[words]);
-        assert_eq!((output.status.code(), output.stdout.len()), (Some(code), 0), "{line}");
-    }
-}
 
 #[test]
 fn events_are_appended_read_and_listed() {

@@ -2,10 +2,14 @@
 
 mod appends_are_exact;
 mod authors_get_going;
+mod backups_restore_whole;
 mod chains_follow_their_sources;
 mod command_line;
+mod commands;
+mod console_gets_its_data;
 mod crashes_lose_nothing;
 mod csv_reads_right;
+mod damage_is_found;
 mod deletes_leave_no_trace;
 mod deploys_are_safe;
 mod emits_happen_once;

@@ -14,6 +14,7 @@ use crate::support::{Fixture, Guest, assert_says};
 fn scope_of(method: &str, path: &str) -> &'static str {
     match (method, path.strip_prefix("/v1/tenants/{tenant}/")) {
         (_, None) | ("patch", _) => "admin",
+        (_, Some("projections/{name}/script")) => "deploy",
         ("get", _) | (_, Some("sql")) => "read",
         (_, Some(rest)) if rest.starts_with("projections") => "deploy",
         _ => "write",
@@ -34,13 +35,21 @@ fn every_route_refuses_no_token_a_revoked_one_a_strangers_and_a_small_one() {
     let mut routes = 0;
     for (path, item) in document["paths"].as_object().unwrap() {
         for (method, operation) in item.as_object().unwrap() {
-            let scope = scope_of(method, path);
-            assert_eq!(operation["security"], json!([{"token": [scope]}]), "{method} {path}");
             let line = format!(
                 "{} {}",
                 method.to_uppercase(),
                 path.replace("{tenant}", "default").replace(['{', '}'], "")
             );
+            // Those for signing in take any token, or a code.
+            if line == "POST /v1/sessions" {
+                continue;
+            } else if ["/v1/whoami", "/v1/codes", "/v1/sessions"].contains(&path.as_str()) {
+                let status = |token| server.as_holder(token, &line, "").0 / 100;
+                assert_eq!(["", "fh_made-up", &revoked, &strangers].map(status), [4, 4, 4, 2]);
+                continue;
+            }
+            let scope = scope_of(method, path);
+            assert_eq!(operation["security"], json!([{"token": [scope]}]), "{method} {path}");
             let others: Vec<_> = all.into_iter().filter(|&other| other != scope).collect();
             let small = secret(server.token("default", &others));
             for (token, status) in
