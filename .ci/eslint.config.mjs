@@ -5,6 +5,8 @@ const globals = (names) => Object.fromEntries(names.split(" ").map((name) => [na
 const kurrent =
   "fromAll fromStream fromStreams fromCategory fromCategories fromStreamsMatching options " +
   "emit linkTo linkStreamTo copyTo log on_event on_any";
+const node = "fetch";
+const inPages = "DataTransfer File document getComputedStyle";
 
 export default [
   js.configs.recommended,
@@ -15,6 +17,12 @@ export default [
   {
     files: ["tests/kurrent/**/*.js"],
     languageOptions: { sourceType: "script", globals: globals(kurrent) },
+  },
+  // tsc checks these names, against the browser's declarations.
+  { files: ["host/console/**/*.js"], rules: { "no-undef": "off" } },
+  {
+    files: ["tests/console/*.mjs"],
+    languageOptions: { globals: globals(`${node} ${inPages}`) },
   },
   { files: ["**/*.mjs"], languageOptions: { globals: globals("Buffer console process URL") } },
 ];

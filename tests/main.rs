@@ -7,6 +7,7 @@ mod chains_follow_their_sources;
 mod command_line;
 mod commands;
 mod console_gets_its_data;
+mod console_works;
 mod crashes_lose_nothing;
 mod csv_reads_right;
 mod damage_is_found;

@@ -6,12 +6,13 @@ const PERIOD_MS = 1000;
 const REST = 5;
 
 /**
- * Does the work now, and again every second while the tab is visible, until the signal aborts.
+ * Does the work now, and again and again while the tab is visible, until the signal aborts.
  * @param {AbortSignal} signal
  * @param {(signal: AbortSignal) => Promise<void>} work Its signal aborts when it is overtaken.
+ * @param {number} periodMs
  * @returns {() => Promise<void>} Does the work at once.
  */
-export function poll(signal, work) {
+export function poll(signal, work, periodMs = PERIOD_MS) {
   let turn = new AbortController();
   let timer = 0;
   async function run() {
@@ -20,7 +21,7 @@ export function poll(signal, work) {
     const [mine, started] = [(turn = new AbortController()), performance.now()];
     await work(mine.signal);
     if (mine.signal.aborted) return;
-    const rest = Math.max(PERIOD_MS, REST * (performance.now() - started));
+    const rest = Math.max(periodMs, REST * (performance.now() - started));
     timer = setTimeout(runIfVisible, Math.min(rest, 30 * PERIOD_MS));
   }
   function stop() {

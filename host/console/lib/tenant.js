@@ -90,9 +90,9 @@ export class Tenant {
     return pageHref(this.name, page, params);
   }
 
-  /** @param {string} name @param {string} key @param {number | null} at */
-  keyHref(name, key, at = null) {
-    return this.href(projectionPath(name, "key"), { key, at });
+  /** @param {string} name @param {string} key */
+  keyHref(name, key) {
+    return this.href(projectionPath(name, "key"), { key });
   }
 
   /** Puts a view's settings in the address. @param {string} page @param {Params} params */

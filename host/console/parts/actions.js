@@ -34,7 +34,7 @@ function tellOfVerifying(name, { keys, different, differences, different_links: 
     links.length > 0 && h("p", "", `Link streams that differ: ${links.join(", ")}`),
     differences.map(({ key, stored, refolded }) => [
       h("h3", "", named(key)),
-      diffBlock(stored, refolded, true),
+      diffBlock(stored, refolded),
     ]),
   ];
   ask({ title: `${name} differs from a new fold`, content, action: "Close" });

@@ -14,6 +14,8 @@ const LINES_AT_ONCE = 400;
 const LINE_LENGTH = 10_000;
 /** How many unchanged lines stay on each side of a change. */
 const CONTEXT = 3;
+const LEAST_FOLDED = 10;
+const MOST_FOLDS = 50;
 
 /** Each group's name is a class. */
 const JSON_TOKENS =
@@ -39,6 +41,13 @@ export const colouredScript = (text) => coloured(text, SCRIPT_TOKENS);
 export const jsonLine = (text) =>
   h("code", "json-line", coloured(oneLine(text ?? "null"), JSON_TOKENS));
 
+/** A button that gives way to lines. @param {string} noun @param {Line[]} hidden */
+function folded(noun, hidden) {
+  /** @param {{currentTarget: Element}} event */
+  const onclick = ({ currentTarget }) => currentTarget.replaceWith(h("div", "", someLines(hidden)));
+  return h("button", { class: "folded", onclick }, `${counted(hidden.length, noun)}…`);
+}
+
 /** @param {Line[]} all @returns {Child} */
 function someLines(all) {
   const tags = /** @type {const} */ ({ same: "div", removed: "del", added: "ins" });
@@ -47,40 +56,44 @@ function someLines(all) {
     .map(({ mark, text }) =>
       h(tags[mark], "line", coloured(clipped(text, LINE_LENGTH), JSON_TOKENS)),
     );
-  const rest = all.slice(LINES_AT_ONCE);
-  /** @param {{currentTarget: Element}} event */
-  const onclick = ({ currentTarget }) => currentTarget.replaceWith(h("div", "", someLines(rest)));
-  const more = h(
-    "button",
-    { class: "button quiet", onclick },
-    `${counted(rest.length, "more line")}…`,
-  );
-  return [shown, rest.length > 0 && more];
+  return [shown, all.length > LINES_AT_ONCE && folded("more line", all.slice(LINES_AT_ONCE))];
 }
 
-/** @param {Line[]} all @param {JsonText | null} whole */
-function block(all, whole) {
-  const text = h("div", { class: "lines", tabindex: 0 }, someLines(all));
+/** Folds long runs of unchanged lines, so that the changes are in sight. @param {Line[]} all */
+function changedLines(all) {
+  /** @type {Child[]} */
+  const parts = [];
+  let [shown, run] = [0, 0];
+  for (let at = 0; at <= all.length; at++) {
+    if (all[at]?.mark === "same") continue;
+    const [start, end] = [run + CONTEXT, at - CONTEXT];
+    if (end - start >= LEAST_FOLDED && parts.length < MOST_FOLDS) {
+      parts.push([
+        someLines(all.slice(shown, start)),
+        folded("unchanged line", all.slice(start, end)),
+      ]);
+      shown = end;
+    }
+    run = at + 1;
+  }
+  return [parts, someLines(all.slice(shown))];
+}
+
+/** @param {Child} content @param {JsonText | null} whole */
+function block(content, whole) {
+  const text = h("div", { class: "lines", tabindex: 0 }, content);
   return h("div", "json", text, whole !== null && copyButton(whole));
 }
 
 /** @param {JsonText} text */
-export const jsonBlock = (text) => madeFrom(text, block(marked("same", lines(text)), text));
+export const jsonBlock = (text) =>
+  madeFrom(text, block(someLines(marked("same", lines(text))), text));
 
 /**
  * One state with its differences from another. Null is no state.
  * @param {JsonText | null} before @param {JsonText | null} after
- * @param {boolean} isBrief Whether to leave out the lines that are far from any change.
  */
-export function diffBlock(before, after, isBrief = false) {
-  let all = diff(before === null ? [] : lines(before), after === null ? [] : lines(after));
-  if (isBrief) {
-    const isNear = all.map((_, at) =>
-      all.slice(Math.max(0, at - CONTEXT), at + CONTEXT + 1).some(({ mark }) => mark !== "same"),
-    );
-    all = all.flatMap((line, at) =>
-      isNear[at] ? [line] : isNear[at - 1] === false ? [] : marked("same", ["  ⋯"]),
-    );
-  }
-  return madeFrom(`${before}\0${after}`, block(all, after));
+export function diffBlock(before, after) {
+  const all = diff(before === null ? [] : lines(before), after === null ? [] : lines(after));
+  return madeFrom(`${before}\0${after}`, block(changedLines(all), after));
 }

@@ -39,7 +39,8 @@ export async function whileBusy(control, work, failed = (it) => toast(messageOf(
   try {
     await work();
   } catch (error) {
-    failed(error);
+    // Work for a page that the user has left is given up.
+    if (!(error instanceof DOMException && error.name === "AbortError")) failed(error);
   } finally {
     control.removeAttribute("aria-busy");
   }

@@ -16,23 +16,28 @@ export const PAGE_SIZE = 50;
  * @param {AbortSignal} signal
  * @param {(signal: AbortSignal) => Promise<T>} load
  * @param {(loaded: T) => Child} draw
+ * @param {number} [periodMs]
  */
-export function live(signal, load, draw) {
+export function live(signal, load, draw, periodMs) {
   const element = h("div", "", loading());
   /** @type {(() => Child) | null} */
   let content = null;
   const redraw = () => content && patch(element, content());
-  const refresh = poll(signal, async (turn) => {
-    try {
-      const loaded = await load(turn);
-      if (!turn.aborted) content = () => draw(loaded);
-    } catch (error) {
-      // The shell says when the server is away, and what was last seen is worth keeping.
-      if (turn.aborted || (content && hasStatus(error, 0))) return;
-      content = () => h("div", "padded", problemNotice(error));
-    }
-    redraw();
-  });
+  const refresh = poll(
+    signal,
+    async (turn) => {
+      try {
+        const loaded = await load(turn);
+        if (!turn.aborted) content = () => draw(loaded);
+      } catch (error) {
+        // The shell says when the server is away, and what was last seen is worth keeping.
+        if (turn.aborted || (content && hasStatus(error, 0))) return;
+        content = () => h("div", "padded", problemNotice(error));
+      }
+      redraw();
+    },
+    periodMs,
+  );
   return { element, refresh, redraw };
 }
 
@@ -48,8 +53,9 @@ export function live(signal, load, draw) {
  * @param {() => Child} list.none What to show if the list is empty.
  * @param {() => boolean} [list.isHeld] Whether to keep the present page as it is.
  * @param {[string, string]} [list.ways] What the buttons say.
+ * @param {number} [list.periodMs]
  */
-export function paged(signal, { load, draw, none, isHeld, ways = ["Previous", "Next"] }) {
+export function paged(signal, { load, draw, none, isHeld, ways = ["Previous", "Next"], periodMs }) {
   /** @type {Page<T>["next"][]} */
   let cursors = [];
   /** @type {Page<T> | null} */
@@ -78,7 +84,8 @@ export function paged(signal, { load, draw, none, isHeld, ways = ["Previous", "N
     return refresh();
   }
 
-  const { element, refresh, redraw } = live(signal, loadPage, ({ items, next }) => [
+  /** @param {Page<T>} page @returns {Child} */
+  const drawPage = ({ items, next }) => [
     items.length > 0 ? draw(items) : none(),
     (cursors.length > 0 || next !== null) &&
       h(
@@ -88,6 +95,7 @@ export function paged(signal, { load, draw, none, isHeld, ways = ["Previous", "N
         button(ways[0], () => turnTo(cursors.slice(0, -1)), { isDisabled: cursors.length === 0 }),
         button(ways[1], () => turnTo([...cursors, next]), { isDisabled: next === null }),
       ),
-  ]);
+  ];
+  const { element, refresh, redraw } = live(signal, loadPage, drawPage, periodMs);
   return { element, refresh, redraw, restart: () => turnTo([]) };
 }

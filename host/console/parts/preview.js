@@ -20,7 +20,7 @@ function changeItem({ key, before, after }, index) {
   const kind = before === null ? "added" : after === null ? "removed" : "changed";
   const summary = h("summary", "", icon("right"), named(key), h("span", `pill ${kind}`, kind));
   // Most of a thousand are never opened, and so never compared.
-  const ontoggle = () => item.children.length > 1 || item.append(diffBlock(before, after, true));
+  const ontoggle = () => item.children.length > 1 || item.append(diffBlock(before, after));
   /** @type {HTMLDetailsElement} */
   const item = h("details", { open: index < OPEN_AT_FIRST, ontoggle }, summary);
   return item;
@@ -42,7 +42,7 @@ export function changesCard({ version, changed, changes = [] }, takeOver) {
       ? empty(
           "check",
           "No result would change",
-          `Version ${version} folded the log without a fault.`,
+          `Every key keeps its state under version ${version}.`,
         )
       : [h("div", "padded", summary), h("div", "changes", changes.map(changeItem))],
   );

@@ -75,7 +75,7 @@ export function tokensCard(tenant, signal) {
       return { items: page.tokens, next: page.next };
     },
     draw: (/** @type {Token[]} */ all) =>
-      table(["Id", "Tenant", "Scopes", "Created (UTC)", "#"], all.map(tokenRow)),
+      table(["Id", "Tenant", "Scopes", "Created (UTC)", "#Actions"], all.map(tokenRow)),
     none: () => empty("key", "No tokens", "A token lets a program or a person into one tenant."),
   });
   /** @type {() => Promise<void>} */

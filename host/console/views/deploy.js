@@ -15,7 +15,7 @@ import { sourcePicker } from "../parts/source.js";
 /** @import {Deployed} from "../lib/types.js" */
 
 const FIRST_SCRIPT = `export default {
-  // Every stream whose name starts with "account-". Each is a key.
+  // Each stream named "account-…" is a key.
   from: { categories: ["account"] },
 
   // A key's state before its first event.
@@ -68,7 +68,8 @@ export function deploy({ tenant, params, signal }) {
 
   const name = textInput({
     required: true,
-    value: existing ?? "balances",
+    value: existing ?? params.get("suggest"),
+    placeholder: "balances",
     readonly: existing !== null,
     oninput: forgetPreview,
   });

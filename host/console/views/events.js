@@ -73,9 +73,8 @@ export function events({ tenant, params, signal }) {
       // Or new events would push it out of sight.
       if (!opened.delete(id)) {
         opened.add(id);
-        isFollowing = false;
+        hold();
       }
-      drawFollowing();
       list.redraw();
     };
     return table(
@@ -88,6 +87,8 @@ export function events({ tenant, params, signal }) {
 
   const list = paged(signal, {
     async load(cursor, turn) {
+      // Nothing arrives on an older page.
+      if (cursor !== null) hold();
       const asked = { ...query, cursor, backwards: true, limit: PAGE_SIZE, stale: true };
       const page = await unlessMissing(tenant.get("events", asked, turn));
       return { items: page?.events ?? [], next: page?.next ?? null };
@@ -106,6 +107,10 @@ export function events({ tenant, params, signal }) {
   });
 
   const following = h("div", "actions end");
+  function hold() {
+    isFollowing = false;
+    drawFollowing();
+  }
   function drawFollowing() {
     if (from !== null) {
       const newest = linkButton(

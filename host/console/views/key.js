@@ -7,7 +7,7 @@ import { projectionPath } from "../lib/tenant.js";
 import { diffBlock, jsonBlock, jsonLine } from "../parts/code.js";
 import { button } from "../parts/controls.js";
 import { eventDetails, typeTag } from "../parts/event.js";
-import { notice } from "../parts/feedback.js";
+import { notice, whileBusy } from "../parts/feedback.js";
 import { card, empty, named, namedLink, pageHead, pill } from "../parts/layout.js";
 import { live } from "../parts/live.js";
 import { onceKnown } from "./projection.js";
@@ -17,6 +17,8 @@ import { onceKnown } from "./projection.js";
 
 /** An earlier state is folded anew, so none is asked for while the slider is on the move. */
 const SLIDING_MS = 120;
+/** Finding a key's inputs can mean a search of the log, so it is this rare while the state stays the same. */
+const UNCHANGED_MS = 15_000;
 
 class KeyPage {
   /** The position that is shown, or null for the live state. @type {number | null} */
@@ -25,11 +27,16 @@ class KeyPage {
   isHeld = false;
   /** Earlier states by position, until the page is live again. @type {Map<number, JsonText | null>} */
   past = new Map();
+  /** The live state, as it was last seen. @type {JsonText | null} */
+  latest = null;
+  /** What that was when the inputs were read, and when. */
+  listed = { state: this.latest, time: -Infinity };
   slider = h("input", {
     type: "range",
     min: 0,
     "aria-label": "History",
     oninput: () => this.slide(),
+    onchange: () => this.reachBack(),
   });
   controls = h("div", "spread");
   timer = 0;
@@ -54,6 +61,10 @@ class KeyPage {
     this.drawSlider();
   }
 
+  get isLive() {
+    return this.at === null && !this.isHeld;
+  }
+
   /** The slider's stops before the live end. Results have no arrivals, so their stops are all positions. */
   get stops() {
     if (this.readsResults) {
@@ -75,8 +86,12 @@ class KeyPage {
 
   /** @param {AbortSignal} turn */
   async loadInputs(turn) {
-    const isLive = this.at === null && !this.isHeld;
-    if (isLive || this.history.inputs.length === 0) await this.history.readNewest(turn);
+    const now = { state: this.latest, time: performance.now() };
+    const isDue = now.state !== this.listed.state || now.time > this.listed.time + UNCHANGED_MS;
+    if (isDue && (this.isLive || this.history.inputs.length === 0)) {
+      await this.history.readNewest(turn);
+      this.listed = now;
+    }
     this.drawSlider();
   }
 
@@ -84,10 +99,13 @@ class KeyPage {
   async loadState(turn) {
     const { at, key, past } = this;
     const { tenant, name } = this.visit;
-    if (at === null) return { at, state: await tenant.state(name, key, null, turn), before: null };
+    if (at === null) {
+      this.latest = await tenant.state(name, key, null, turn);
+      return { at, state: this.latest, before: null };
+    }
     for (const position of [at, at - 1]) {
-      if (!past.has(position))
-        past.set(position, position < 1 ? null : await tenant.state(name, key, position, turn));
+      if (past.has(position)) continue;
+      past.set(position, position < 1 ? null : await tenant.state(name, key, position, turn));
     }
     return { at, state: past.get(at) ?? null, before: past.get(at - 1) ?? null };
   }
@@ -104,13 +122,39 @@ class KeyPage {
     if (at === null) [this.isHeld, this.past] = [false, new Map()];
     this.drawSlider();
     this.inputs.redraw();
-    this.inputs.element.querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
+    this.revealChosen();
     clearTimeout(this.timer);
-    this.timer = setTimeout(() => {
+    this.state.element.classList.add("outdated");
+    this.timer = setTimeout(async () => {
       if (signal.aborted) return;
       tenant.remember(projectionPath(name, "key"), { key: this.key, at });
-      this.state.refresh();
+      await this.state.refresh();
+      if (this.at === at) this.state.element.classList.remove("outdated");
     }, SLIDING_MS);
+  }
+
+  /** Scrolls the list alone, since the page would take the slider from under the pointer. */
+  revealChosen() {
+    const item = this.inputs.element.querySelector(".chosen");
+    const list = item?.parentElement;
+    if (!item || !list) return;
+    const [inner, outer] = [item.getBoundingClientRect(), list.getBoundingClientRect()];
+    list.scrollTop += Math.min(inner.top - outer.top, Math.max(0, inner.bottom - outer.bottom));
+  }
+
+  /** Lengthens the slider when it is let go at its start. */
+  reachBack() {
+    const canGrow = !this.readsResults && this.history.next !== null;
+    if (canGrow && this.slider.valueAsNumber === 0)
+      whileBusy(this.slider, () => this.readEarlier());
+  }
+
+  async readEarlier() {
+    this.isHeld = true;
+    // This stops any read of the newest inputs, which would replace the earlier ones.
+    await this.inputs.refresh();
+    await this.history.readEarlier(this.visit.signal);
+    await this.inputs.refresh();
   }
 
   drawSlider() {
@@ -119,11 +163,11 @@ class KeyPage {
     slider.max = String(stops.length);
     slider.valueAsNumber = at === null ? stops.length : stops.stopOf(at);
     slider.ariaValueText = label;
-    const isLive = at === null && !this.isHeld;
+
     patch(
       this.controls,
       h("strong", at === null ? "pill running" : "pill", label),
-      button("Back to live", () => this.show(null), { kind: "quiet", isDisabled: isLive }),
+      button("Back to live", () => this.show(null), { kind: "quiet", isDisabled: this.isLive }),
     );
   }
 
@@ -180,12 +224,7 @@ class KeyPage {
     const { inputs, next } = this.history;
     if (inputs.length === 0)
       return empty("events", "No inputs", "Nothing in the log has this key.");
-    const readEarlier = async () => {
-      this.isHeld = true;
-      await this.inputs.refresh();
-      await this.history.readEarlier(this.visit.signal);
-      await this.inputs.refresh();
-    };
+
     return [
       h(
         "ol",
@@ -196,8 +235,8 @@ class KeyPage {
         h(
           "footer",
           "pager",
-          h("span", "muted", `The last ${count(inputs.length)}`),
-          button("Show earlier", readEarlier),
+          h("span", "muted", `${count(inputs.length)} shown`),
+          button("Show more", () => this.readEarlier()),
         ),
     ];
   }
@@ -223,7 +262,7 @@ function content(visit, wiring) {
         ),
     );
   });
-  const inputsTitle = page.readsResults ? "Results that make it" : "Events that made it";
+  const inputsTitle = page.readsResults ? "Results that make it now" : "Events that made it";
   return [
     head,
     h(

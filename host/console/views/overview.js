@@ -63,7 +63,7 @@ function firstSteps(tenant) {
     "Deploy a projection",
     "A projection folds each stream’s events into a state, and keeps it up to date. Start from a short script here, or from a project in your own editor.",
     tenant.can("deploy")
-      ? linkButton("Write a projection", tenant.href("deploy"), {
+      ? linkButton("Write a projection", tenant.href("deploy", { suggest: "balances" }), {
           kind: head > 0 ? "primary" : undefined,
         })
       : "This needs a token with the scope “deploy”.",

@@ -18,6 +18,7 @@ import { tokensCard } from "../parts/tokens.js";
 
 /** Reading a tenant's usage opens its files, and a server keeps only so many open. */
 const PAGE_SIZE = 20;
+const PERIOD_MS = 15_000;
 
 /** @param {Session} session @param {() => unknown} created */
 function askToCreate(session, created) {
@@ -97,7 +98,11 @@ export function tenants({ tenant, signal }) {
       return { items, next: page.next };
     },
     draw: (/** @type {Listed[]} */ all) =>
-      table(["Name", "#Events", "#Storage", "#CPU time", "#Peak memory", "#"], all.map(tenantRow)),
+      table(
+        ["Name", "#Events", "#Storage", "#CPU time", "#Peak memory", "#Actions"],
+        all.map(tenantRow),
+      ),
+    periodMs: PERIOD_MS,
     none: () =>
       empty(
         "tenants",

@@ -78,7 +78,7 @@ export function usage({ tenant, signal }) {
   /** @param {[Usage, Record<string, number>]} loaded */
   function draw([used, limits]) {
     const all = Object.entries(limits);
-    const columns = ["Limit", "#Value", ...(tenant.can("admin") ? ["#"] : [])];
+    const columns = ["Limit", "#Value", ...(tenant.can("admin") ? ["#Actions"] : [])];
     return h(
       "div",
       "sections",
