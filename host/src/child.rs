@@ -2,13 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 
 use crate::model::{Error, Limit, Limits, Result};
 
@@ -108,11 +109,47 @@ impl Helper<'_> {
             Some(0) => Ok(rewound(stdout)?),
             Some(code) if code == i32::from(REFUSED) => Err(Error::Input(message)),
             Some(code) if code == i32::from(MET_DAMAGE) => Err(Error::Damaged(message)),
-            Some(1) => Err(Error::Storage(message)),
-            // An allocation that fails ends in an abort or a panic.
-            _ => Err(self.limits.exceeded(memory, &format!("the memory for {what}"))),
+            _ => Err(self.failure(status, message, memory, what)),
         })
     }
+
+    /// Why a child has ended with this `status` and these last `words`.
+    fn failure(&self, status: ExitStatus, words: String, memory: Limit, what: &str) -> Error {
+        if status.signal() == Some(Signal::XFSZ.as_raw()) {
+            let most = FILE_BYTES >> 30;
+            Error::Input(format!("a file for {what} is too large: over {most} GiB, or `ulimit -f`"))
+        } else if words.contains("has overflowed its stack") {
+            Error::Input(format!("{what} has overflowed its stack; something nests too deeply"))
+        } else if words.to_lowercase().contains("memory") {
+            // An allocation that fails ends in an abort, a panic or an error, and only the words tell.
+            let error = self.limits.exceeded(memory, &format!("the memory for {what}"));
+            match getrlimit(Resource::As).current {
+                Some(_) => Error::Input(format!("{error}, and see `ulimit -v`")),
+                None => error,
+            }
+        } else if status.code() == Some(1) {
+            Error::Storage(words)
+        } else {
+            Error::Storage(format!("the process for {what} has ended with {status}\n{words}"))
+        }
+    }
+}
+
+/// Sets a limit of this process, as far as its hard limit allows.
+fn set_limit(resource: Resource, most: u64) -> Result<()> {
+    let maximum = getrlimit(resource).maximum;
+    let current = Some(maximum.map_or(most, |hard| hard.min(most)));
+    setrlimit(resource, Rlimit { current, maximum }).map_err(|error| failed_in_child(error.into()))
+}
+
+fn failed_in_child(error: io::Error) -> Error {
+    Error::Storage(format!("in a child process: {error}"))
+}
+
+/// In a child, leaves a stack out of the limit on memory, which counts all that is reserved.
+pub(crate) fn allow_stack(bytes: usize) -> Result<()> {
+    let most = getrlimit(Resource::Data).current;
+    most.map_or(Ok(()), |most| set_limit(Resource::Data, most + bytes as u64))
 }
 
 /// The child's side: takes on the limits, does `work` with its input and output, and returns its exit code.
@@ -122,7 +159,6 @@ pub(crate) fn serve(
     work: impl FnOnce(&[u8], &mut dyn Write) -> Result<()>,
 ) -> u8 {
     let run = || {
-        let failed = |error: io::Error| Error::Storage(format!("in a child process: {error}"));
         // The parent keeps the time. This ends a child whose parent has died.
         let cores = cores() as u64;
         let seconds = (millis / 1000 + 2) * cores;
@@ -132,19 +168,13 @@ pub(crate) fn serve(
             (Resource::Fsize, FILE_BYTES),
             (Resource::Core, 0),
         ] {
-            let most =
-                rustix::process::getrlimit(resource).maximum.map_or(most, |hard| hard.min(most));
-            let limit = Rlimit { current: Some(most), maximum: Some(most) };
-            setrlimit(resource, limit).map_err(|error| failed(error.into()))?;
+            set_limit(resource, most)?;
         }
         _ = rustix::process::nice(NICENESS);
         let (mut input, mut output) = (Vec::new(), io::BufWriter::new(io::stdout().lock()));
-        match io::stdin().read_to_end(&mut input) {
-            Err(error) if error.kind() == io::ErrorKind::OutOfMemory => std::process::abort(),
-            read => read.map_err(failed)?,
-        };
+        io::stdin().read_to_end(&mut input).map_err(failed_in_child)?;
         work(&input, &mut output)?;
-        output.flush().map_err(failed)
+        output.flush().map_err(failed_in_child)
     };
     let Err(error) = run() else { return 0 };
     eprintln!("{error}");

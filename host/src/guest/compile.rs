@@ -11,8 +11,10 @@ use crate::model::{Error, Result};
 
 /// Each instance of a core module has a copy of these, of up to 32 bytes each.
 const MOST_ITEMS: u64 = 50_000;
-/// Code grows a few times over. Only the gaps between data segments grow without end.
-const MOST_GROWTH: usize = 16;
+/// Compiled, a module is two or three times as large, unless it has gaps between its data segments.
+const MOST_GROWTH: usize = 8;
+/// Wasmtime fills those in, up to this size for each memory. Go's data is about half gaps, and without that
+/// takes several times as long to compile.
 const SPARE_BYTES: usize = 16 << 20;
 
 pub(super) fn component(wasm: &[u8]) -> Result<Component> {

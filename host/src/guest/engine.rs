@@ -23,8 +23,6 @@ const BACKGROUND_TICK: Duration = Duration::from_micros(250);
 /// Such a thread gets a tenth of a core that another wants, so it is slowed and never starved.
 const BACKGROUND_NICENESS: i32 = 10;
 const GUEST_STACK_BYTES: usize = 1 << 20;
-/// A memory's initial data is compiled into one image, gaps and all, if that is half full or below this size.
-const SPARSE_IMAGE_BYTES: u64 = 1 << 20;
 
 pub(crate) struct Sandbox {
     pub(super) engine: Engine,
@@ -85,7 +83,6 @@ impl Sandbox {
             Config::new()
                 .epoch_interruption(true)
                 .max_wasm_stack(GUEST_STACK_BYTES)
-                .memory_guaranteed_dense_image_size(SPARSE_IMAGE_BYTES)
                 .wasm_backtrace_max_frames(None)
                 // The same module must give the same bits on every machine.
                 .cranelift_nan_canonicalization(true)

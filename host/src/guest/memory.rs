@@ -10,7 +10,7 @@ use crate::model::{Error, Limit, Limits};
 /// Each memory reserves 4 GiB of address space, however small it is.
 const MEMORIES: usize = 4;
 const TABLES: usize = 64;
-/// Wasmtime keeps some memory of its own for each, which no limiter hears of. Python needs the most, about 20.
+/// Wasmtime keeps some memory of its own for each, which no limiter hears of. Python needs about 20.
 const CORE_INSTANCES: usize = 100;
 
 #[derive(Debug)]

@@ -10,10 +10,11 @@ use std::path::Path;
 use foldhost_wire::{Reader, put_field};
 
 pub(crate) use self::core_module::WIT;
+use crate::child;
 use crate::guest::Script;
 use crate::model::{Error, Result};
 
-const ENGINE: &[u8] = include_bytes!("../../../guest-sdk/js/engine.wasm");
+const ENGINE: &[u8] = include_bytes!("../../carried/js/engine.wasm");
 
 /// What a file is, if not a component.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,6 +72,7 @@ pub(crate) fn for_child(file_name: &str, bytes: &[u8]) -> Vec<u8> {
 
 /// The child's side of [`component`].
 pub(crate) fn component_for_parent(input: &[u8], output: &mut dyn Write) -> Result<()> {
+    child::allow_stack(typescript::STACK_BYTES)?;
     let mut input = Reader::new(input);
     let component = component(input.text().unwrap_or_default(), input.rest())?;
     output

@@ -14,7 +14,7 @@ use super::Kind;
 use crate::model::{Error, Result};
 
 /// Every stage recurses, as deeply as the script nests.
-const STACK_BYTES: usize = 256 << 20;
+pub(super) const STACK_BYTES: usize = 256 << 20;
 
 /// Returns JavaScript that ends in a source map.
 pub(super) fn strip(file_name: &str, text: &str) -> Result<String> {
