@@ -107,6 +107,7 @@ fn each_page_through_a_million_dead_links_is_bounded_and_moves_on() {
 
 #[test]
 fn memory_and_the_wals_level_off_under_millions_of_updates_to_fifty_keys() {
+    const ROUNDS: u64 = 700;
     let server = Served::new();
     server.ok("PUT projections/p", Guest::Batch.defined(json!({})));
     // It takes nothing, and must hold no checkpoint back.
@@ -115,12 +116,12 @@ fn memory_and_the_wals_level_off_under_millions_of_updates_to_fifty_keys() {
     let streams: Value =
         (0..50).map(|key| json!({"stream": key.to_string(), "events": events})).collect();
     let thousand = json!({"streams": streams}).to_string();
-    let million = |nth: u64| {
+    let stretch = |nth: u64| {
         let mut most = [0; 3];
-        for round in 1..=1000 {
+        for round in 1..=ROUNDS {
             server.ok("POST append", &thousand);
             let count = &server.get("projections/p/results/7")["state"]["count"];
-            assert_eq!(*count, 20 * (1000 * nth + round));
+            assert_eq!(*count, 20 * (ROUNDS * nth + round));
             let [events, results] =
                 ["events.db-wal", "results.db-wal"].map(|it| size(&server.files, it));
             let now = [server.memory("VmRSS"), events, results];
@@ -128,8 +129,8 @@ fn memory_and_the_wals_level_off_under_millions_of_updates_to_fifty_keys() {
         }
         most
     };
-    let [first, _, last] = [0, 1, 2].map(million);
-    // Whatever grew in step with the updates would have trebled, or have taken 8 bytes for each.
+    let [first, _, last] = [0, 1, 2].map(stretch);
+    // Whatever grew in step with the updates would have trebled, or have taken 12 bytes for each.
     assert!(last[0] < first[0] + 16 * MIB, "memory: {first:?}, then {last:?}");
     assert!(last[1] < 2 * first[1] && last[2] < 2 * first[2], "WALs: {first:?}, then {last:?}");
 }

@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+use std::os::unix::fs::DirEntryExt;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -36,15 +37,13 @@ fn a_loop_is_stopped_on_the_first_call_the_thousandth_and_after_idling_compiled_
         let mut server = Served::new();
         server.ok("PATCH limits", r#"{"cpu_ms":100}"#);
         server.ok("PUT projections/p", guest.defined(json!({})));
+        // Compiling again would replace the file.
+        let compiled = server.files.file("compiled");
+        let cached = || compiled.read_dir().unwrap().next().unwrap().unwrap().ino();
+        let first = cached();
         for is_cached in [false, true] {
             if is_cached {
                 server.stop();
-                // With nothing left to compile, only the cache can make this work.
-                server
-                    .files
-                    .sqlite("events.db")
-                    .execute("UPDATE modules SET wasm = x''", [])
-                    .unwrap();
                 server.start_again();
             }
             let endless = || json!({"do": "loop"});
@@ -64,14 +63,13 @@ fn a_loop_is_stopped_on_the_first_call_the_thousandth_and_after_idling_compiled_
             skip_fault(&server, "cpu_ms");
         }
         assert_eq!(server.get("projections/p/results/s")["state"]["count"], 2 * (999 + 2));
+        assert_eq!(cached(), first);
     }
 }
 
 #[test]
 fn pause_and_remove_answer_while_a_guest_loops() {
     let server = Served::new();
-    server.ok("PATCH limits", r#"{"cpu_ms":1000}"#);
-    server.ok("PUT projections/p", reading(Guest::Batch, "s"));
     // Either would take hours if it had to wait for all of these.
     server.ok("PUT projections/p?on_error=skip", Guest::Batch.defined(json!({})));
     server.ok("POST import", ndjson((0..10_000).map(|_| row("s", json!({"do": "loop"})))));

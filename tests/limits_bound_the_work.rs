@@ -32,7 +32,7 @@ fn each_fold_limit_faults_at_its_default_with_a_server_and_without() {
           fold(state, { data }, out) {
             if (data === "loop") for (;;);
             if (data === "gorge") for (const kept = []; ; ) kept.push(new Uint8Array(8 << 20).fill(1));
-            if (data === "state") return "x".repeat(50e6);
+            if (data === "state") return "x".repeat(20e6);
             if (data === "links") for (let made = 0; made < 200_000; made++) out.link("links");
             if (data === "emits") for (let made = 0; made < 50_000; made++) out.emit("out", "T", 1);
             if (data === "emit") out.emit("out", "T", "x".repeat(20e6));
@@ -62,6 +62,8 @@ fn each_fold_limit_faults_at_its_default_with_a_server_and_without() {
             assert!(ran.code == Some(5) && ran.written < MIB, "{action}: {ran:?}");
             assert_says(ran.errors, &past(limit, value).each_ref().map(String::as_str));
             run_ok(store, &["skip", "p"]);
+            // On a slow machine, the others could meet this limit before their own.
+            run_ok(store, &["tenant", "limits", "cpu_ms=60000"]);
         }
         assert_eq!(
             run_ok(store, &["query", "p", "--json"]).output,

@@ -125,6 +125,9 @@ fn endless_input_is_refused_before_it_fills_the_disk() {
     let store = Fixture::new();
     let ran = capped(&store, &["import", "-"], endless(ROW_START, "x"));
     assert_refused(&store, ran, &raise("event_bytes"), 128);
+    // What came before must not pass for the whole file.
+    let ran = capped(&store, &["import", "-"], endless(&ndjson([row("s", json!(1))]), " "));
+    assert_refused(&store, ran, "without a row", 128);
     assert_refused(&store, capped(&store, &["import", "/dev/zero"], io::empty()), "NUL byte", 128);
 }
 

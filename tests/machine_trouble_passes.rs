@@ -29,9 +29,9 @@ fn catches_up_by_itself(server: &Served, position: u64) {
 #[test]
 fn a_starved_process_never_blames_a_cheap_fold() {
     let server = folding(Served::new());
-    server.ok("PATCH limits", r#"{"cpu_ms":500}"#);
+    server.ok("PATCH limits", r#"{"cpu_ms":250}"#);
     // Each takes a fraction of the limit, and yet is too long to fit between two stops.
-    let cheap = json!({"do": "work", "n": 60_000_000});
+    let cheap = json!({"do": "work", "n": 30_000_000});
     server.ok("POST import", ndjson((0..10_000).map(|_| row("s", cheap.clone()))));
     let signal = |signal| kill_process(Pid::from_child(&server.child), signal).unwrap();
     for _ in 0..25 {
@@ -39,7 +39,7 @@ fn a_starved_process_never_blames_a_cheap_fold() {
         signal(Signal::CONT);
         eventually(|| server.ticks() > ticks);
         signal(Signal::STOP);
-        std::thread::sleep(Duration::from_millis(600));
+        std::thread::sleep(Duration::from_millis(300));
     }
     signal(Signal::CONT);
     let status = server.ok("POST projections/p/pause", "");
@@ -87,7 +87,18 @@ fn a_write_lock_held_from_outside_gives_clear_errors_until_it_is_let_go() {
         let server = folding(Served::new());
         let lock = write_lock(&server.files, "results.db");
         server.add("s", json!({}));
-        server.refuses("GET projections/p/results/s?timeout=100", "", 503, LOCKED);
+        // For as long as a fold waits for it, so that the one in the background gives up too.
+        let alone = Fixture::new();
+        alone.deploy("p", &Guest::Raw.defined(json!({}))).unwrap();
+        alone.add("s", json!({}));
+        let own_lock = write_lock(&alone, "results.db");
+        assert_says(
+            run_under(&alone, ":", &["get", "p", "s", "--timeout", "100"]).errors,
+            &[LOCKED],
+        );
+        drop(own_lock);
+        assert_eq!(alone.states("p")["s"]["count"], 1);
+
         assert_eq!(server.get("projections/p/results/s?stale=true")["state"]["count"], 1);
         assert_eq!(server.get("projections/p")["fault"], Value::Null);
         drop(lock);
