@@ -6,16 +6,16 @@ import { HISTORY_MS } from "../lib/pulse.js";
 
 /** @typedef {{time: number, value: number}} Point */
 
-/** A round number that no value is above, and whose half is whole. @param {Point[]} points */
-function ceiling(points) {
-  const most = Math.max(10, ...points.map(({ value }) => value));
+/** A round number that no value is above, and whose half is whole. @param {number[]} values */
+export function ceiling(values) {
+  const most = Math.max(10, ...values);
   const power = 10 ** Math.floor(Math.log10(most));
   return power * ([1, 2, 4, 6, 8].find((step) => step * power >= most) ?? 10);
 }
 
-/** Places in per cent from the top left. @param {Point[]} points */
-function placed(points) {
-  const [top, now] = [ceiling(points), points.at(-1)?.time ?? 0];
+/** Places in per cent from the top left. @param {Point[]} points @param {number} top */
+function placed(points, top) {
+  const now = points.at(-1)?.time ?? 0;
   return points.map(({ time, value }) => ({
     x: 100 - ((now - time) / HISTORY_MS) * 100,
     y: 100 - (value / top) * 100,
@@ -23,9 +23,9 @@ function placed(points) {
   }));
 }
 
-/** @param {Point[]} points */
-export function sparkline(points) {
-  const places = placed(points);
+/** @param {Point[]} points @param {number} top */
+export function sparkline(points, top) {
+  const places = placed(points, top);
   const line = places.map(({ x, y }) => `${x.toFixed(2)},${y.toFixed(2)}`).join(" ");
   return svg(
     "svg",
@@ -37,10 +37,10 @@ export function sparkline(points) {
 
 /** @param {string} title @param {Point[]} points */
 export function chart(title, points) {
-  const top = ceiling(points);
-  const peak = compact(Math.max(0, ...points.map(({ value }) => value)));
+  const values = points.map(({ value }) => value);
+  const [top, peak] = [ceiling(values), compact(Math.max(0, ...values))];
   // Each point has a strip that shows its value under the pointer.
-  const strips = placed(points).map(({ x, note }, at, all) => {
+  const strips = placed(points, top).map(({ x, note }, at, all) => {
     const width = x - (all[at - 1]?.x ?? x - 1);
     return h("i", { style: `left:${x - width}%;width:${width}%`, "data-note": note });
   });
@@ -52,7 +52,7 @@ export function chart(title, points) {
       "scale",
       [top, top / 2, 0].map((value) => h("span", "", compact(value))),
     ),
-    h("div", "area", sparkline(points), strips),
+    h("div", "area", sparkline(points, top), strips),
     h(
       "div",
       "times",

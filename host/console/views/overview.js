@@ -4,7 +4,7 @@ import { h, patch } from "../lib/dom.js";
 import { compact, count, counted } from "../lib/format.js";
 import { projectionPath } from "../lib/tenant.js";
 import { FIRST_EVENT, askToAppend } from "../parts/append.js";
-import { chart, sparkline } from "../parts/chart.js";
+import { ceiling, chart, sparkline } from "../parts/chart.js";
 import { button, linkButton } from "../parts/controls.js";
 import { notice } from "../parts/feedback.js";
 import { flowPicture } from "../parts/flow.js";
@@ -131,6 +131,7 @@ function figures({ head, statuses, samples }) {
 /** @param {Tenant} tenant */
 function projections(tenant) {
   const { statuses, samples } = tenant.pulse;
+  const top = ceiling(samples.map(({ lags }) => Math.max(0, ...lags.values())));
   const rows = statuses.map(({ name, status, version, keys, position, lag }) =>
     row(
       name,
@@ -140,7 +141,10 @@ function projections(tenant) {
       h(
         "td",
         "spark",
-        sparkline(samples.map(({ time, lags }) => ({ time, value: lags.get(name) ?? 0 }))),
+        sparkline(
+          samples.map(({ time, lags }) => ({ time, value: lags.get(name) ?? 0 })),
+          top,
+        ),
       ),
     ),
   );
