@@ -69,13 +69,13 @@ fn a_backup_of_a_busy_server_has_all_that_was_acknowledged_and_emits_nothing_twi
         copy.stop();
         copy.files.prints(&format!("restore {file}"));
         copy.start_again();
-        copy.add("in-0", json!({"n": "later"}));
+        copy.add("in-0", json!({"n": 0}));
         let field = |line: &str, name: &str| -> Vec<Value> {
             let found = copy.files.json(line);
             found.as_array().unwrap().iter().map(|it| it.pointer(name).unwrap().clone()).collect()
         };
         let mut numbers = field("read --category in", "/data/n");
-        assert_eq!(numbers.pop().unwrap(), "later");
+        assert_eq!(numbers.pop().unwrap(), 0);
         assert!(numbers.len() as u64 >= before && (0..).zip(&numbers).all(|(nth, it)| it == nth));
         let inputs = field("read --category in", "/position");
         assert_eq!(field("read out", "/data/cause"), inputs);
@@ -162,7 +162,7 @@ fn a_damaged_or_foreign_backup_changes_nothing() {
     };
     refuses(b"", "not a file that");
     refuses(&fs::read(store.file("events.db")).unwrap(), "not a file that");
-    for cut in [whole.len() / 3, whole.len() - 9, whole.len() - 1] {
+    for cut in [whole.len() / 3, whole.len() - 6, whole.len() - 1] {
         refuses(&whole[..cut], "cut short");
         let mut flipped = whole.clone();
         flipped[cut] ^= 0x10;

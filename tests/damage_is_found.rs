@@ -60,15 +60,15 @@ fn damaged_results_are_rebuilt_by_whatever_meets_them_and_nothing_is_emitted_aga
                 fs::write(&file, "not a database, though long enough to be taken for one").unwrap()
             }
         }
-        let nth = round / 4;
-        // A read that has begun to give rows cannot start over.
-        let first = store.run(lines[nth]);
-        if !first.status.success() {
-            assert_says(String::from_utf8_lossy(&first.stderr), &["being rebuilt; try again"]);
-            assert!(round % 4 == 0 && !first.stdout.is_empty(), "round {round}");
+        for nth in [round / 4, 0] {
+            // A read that has begun to give rows cannot start over.
+            let first = store.run(lines[nth]);
+            if !first.status.success() {
+                assert_says(String::from_utf8_lossy(&first.stderr), &["being rebuilt; try again"]);
+                assert!(round % 4 == 0 && !first.stdout.is_empty(), "round {round}");
+            }
+            assert_eq!(store.json(lines[nth]), answers[nth], "round {round}");
         }
-        assert_eq!(store.json(lines[nth]), answers[nth], "round {round}");
-        assert_eq!(store.json(lines[0]), answers[0], "round {round}");
     }
     assert_eq!(store.prints("export"), exported);
 }

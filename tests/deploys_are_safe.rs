@@ -131,3 +131,14 @@ fn compiled_code_is_reused_unless_it_is_damaged() {
     store.restart(1);
     assert_eq!(store.rebuild("p").unwrap().keys, 1);
 }
+
+#[test]
+fn a_dry_run_of_the_live_module_shows_what_skipping_its_faults_would_change() {
+    let (store, wasm) = (Fixture::new(), Guest::Raw.defined(json!({})));
+    store.add("a", json!({"do": "error"}));
+    store.add("b", json!({}));
+    store.deploy("p", &wasm).unwrap_err();
+    let options = foldhost::Deploy { dry_run: true, skip_faults: true, ..Default::default() };
+    let tried = store.deploy_with("p", &wasm, &options).unwrap();
+    assert_eq!((tried.version, tried.changed, store.fault("p").position.0), (1, 1, 1));
+}

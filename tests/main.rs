@@ -13,6 +13,7 @@ mod csv_reads_right;
 mod damage_is_found;
 mod deletes_leave_no_trace;
 mod deploys_are_safe;
+mod docs_hold;
 mod emits_happen_once;
 mod examples;
 mod examples_match_a_model;

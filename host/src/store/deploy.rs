@@ -178,10 +178,13 @@ impl Store {
     fn dry_run(&self, mut version: Version, program: Arc<Program>) -> Result<Deployed> {
         self.log.check_results(&version.name, &Definition::parse(&version.definition)?.from)?;
         if let Some(live) = self.log.version(&version.name, Role::Live)? {
-            if live.module == version.module {
+            if live.module != version.module {
+                version.number = self.log.next_number(&live)?;
+            } else if version.terms.skips_faults && !live.terms.skips_faults {
+                (version.number, version.skips) = (live.number, live.skips);
+            } else {
                 return Ok(Deployed::new(&live, 0));
             }
-            version.number = self.log.next_number(&live)?;
         }
         let tried = self.try_out(&version, program, CHANGES_SHOWN)?;
         let change =
