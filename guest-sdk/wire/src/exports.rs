@@ -1,6 +1,6 @@
 //! What a guest does for the host, free of bindings.
 
-use crate::{Event, Events};
+use super::{Event, Events};
 
 /// Why a guest could not do it, in words for the projection's author.
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
