@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use rusqlite::Connection;
 
-pub const BILLING: &str = concat!(env!("OUT_DIR"), "/billing.wasm");
+pub const BILLING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/demo/billing.wasm");
 
 pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)

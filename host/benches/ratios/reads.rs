@@ -13,8 +13,8 @@ use crate::Options;
 use crate::measure::{medians, scratch};
 use crate::table::{Table, Target};
 
-const STATEMENTS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/statements.wasm"));
-const CART: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/cart.wasm"));
+const STATEMENTS: &[u8] = include_bytes!("../../demo/statements.wasm");
+const CART: &[u8] = include_bytes!("../../demo/cart.wasm");
 const ROWS: u64 = 20;
 const READS_PER_RUN: u32 = 2000;
 

@@ -13,7 +13,7 @@ use crate::served::{Server, append_and_read};
 use crate::table::{Table, Target};
 
 const SHARE: f64 = 0.25;
-const STATEMENTS: &str = concat!(env!("OUT_DIR"), "/statements.wasm");
+const STATEMENTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/demo/statements.wasm");
 const PROJECTIONS: u32 = 50;
 const REQUESTS: u32 = 501;
 

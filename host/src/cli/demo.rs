@@ -9,11 +9,11 @@ use anyhow::Result;
 use super::output::{Output, counted};
 use super::usage;
 
-const CART: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/cart.wasm"));
-const BILLING: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/billing.wasm"));
-const STATEMENTS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/statements.wasm"));
-const REVENUE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/revenue.wasm"));
-const BANK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/bank.wasm"));
+const CART: &[u8] = include_bytes!("../../demo/cart.wasm");
+const BILLING: &[u8] = include_bytes!("../../demo/billing.wasm");
+const STATEMENTS: &[u8] = include_bytes!("../../demo/statements.wasm");
+const REVENUE: &[u8] = include_bytes!("../../demo/revenue.wasm");
+const BANK: &[u8] = include_bytes!("../../demo/bank.wasm");
 const USAGE_EVENTS: u64 = 500_000;
 const CUSTOMERS: u64 = 5_000;
 

@@ -1,4 +1,4 @@
-//! Builds a Rust project into a component. The build script uses this file too, for the demo's modules.
+//! Builds a Rust project into a component.
 
 use std::io::{Error, Result};
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! Runs a language's own tools. The build script uses this file too.
+//! Runs a language's own tools.
 
 use std::io::{Error, ErrorKind, Result};
 use std::path::Path;
