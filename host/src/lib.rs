@@ -43,6 +43,10 @@ mod sql;
 mod store;
 mod tenants;
 mod trial;
+// A module here, since a package cannot bring another crate along. Parts of it are for guests alone.
+#[allow(dead_code, unused_imports)]
+#[path = "../carried/wire/src/lib.rs"]
+mod wire;
 
 pub use api::{Action, Api, Client, Each, Local, Upload};
 pub use backup::{Backup, Restore, restore};

@@ -2,12 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use foldhost_wire as wire;
-
 use super::job::Job;
 use crate::inputs::Stretch;
 use crate::log::Candidates;
 use crate::model::Result;
+use crate::wire;
 
 /// The inputs of one mark are one event, which may come through several links.
 pub(super) struct Input<'a> {

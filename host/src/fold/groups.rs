@@ -7,7 +7,6 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use compact_str::CompactString;
-use foldhost_wire as wire;
 
 use super::feed::{Feed, Input, Parcel};
 use super::job::{End, Job, Timing};
@@ -17,6 +16,7 @@ use crate::guest::{Failure, Interface, Memory};
 use crate::inputs::STRETCH_BYTES;
 use crate::model::{Fault, Position, Result};
 use crate::results::{Change, Draft, Member};
+use crate::wire;
 
 /// Bound the memory of one run of the kernel.
 const KEYS_AT_ONCE: usize = 50_000;

@@ -4,8 +4,6 @@
 //! not. So all before the failure is folded again and committed, the suspects are narrowed to one input,
 //! and that one is folded alone, through the plain interface, on a fresh instance. Only that can fault.
 
-use foldhost_wire::present;
-
 use super::feed::{Feed, Input};
 use super::job::{Calls, Cure, End, Job, Run, Stop, Stumble, Timing};
 use super::lane::Lane;
@@ -15,6 +13,7 @@ use super::route::{Piece, route};
 use crate::guest::{Failure, Interface, Memory};
 use crate::model::{Fault, Limit, Output, Position, Result};
 use crate::results::Draft;
+use crate::wire::present;
 
 /// Folds the marks after `done`, up to `last`.
 pub(super) fn run<F: Feed>(

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use foldhost_wire::{self as wire, Events, Reader};
-
 use super::job::{Job, Timing};
 use super::outlet;
 use super::route::Piece;
@@ -13,6 +11,7 @@ use crate::model::{Limit, Output};
 use crate::results::{Change, Changes, Draft, Recalled, Stamp};
 use crate::scattered;
 use crate::slots::Slots;
+use crate::wire::{self, Events, Reader};
 
 /// About how much one call to `save` should return.
 const SAVE_BYTES: usize = 256 << 10;

@@ -2,7 +2,6 @@
 
 use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
-use foldhost_wire::{self as wire, present};
 use jiff::Timestamp;
 
 use super::job::Job;
@@ -10,6 +9,7 @@ use crate::guest::{Failure, Written};
 use crate::log::{Claim, Handled, Incoming, Version};
 use crate::model::link::{SHORT_LINK, is_link};
 use crate::model::{Emit, Error, Limit, Output, Result, json, names};
+use crate::wire::{self, present};
 
 /// What a fold may do to the log.
 pub(crate) struct Outlet<'a> {

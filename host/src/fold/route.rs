@@ -2,14 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use foldhost_wire::{Events, Place, Reader, present};
-
 use super::feed::Input;
 use super::job::Job;
 use crate::guest::{Failure, Guest};
 use crate::model::{Keying, Limit};
 use crate::results::Stamp;
 use crate::slots::KeyHash;
+use crate::wire::{Events, Place, Reader, present};
 
 /// The key of a projection that has only one.
 const SINGLE_KEY: &str = "all";

@@ -3,10 +3,9 @@
 //! Only the order within a key can show. Taken by slot, a round sweeps once through the guest's memory and
 //! finds a large state in the cache from its second event on. Taken as fed, each event waits for memory.
 
-use foldhost_wire::{Events, Place};
-
 use super::route::Piece;
 use crate::scattered;
+use crate::wire::{Events, Place};
 
 /// One call's events then fit a core's own cache.
 const CALL_BYTES: usize = 128 << 10;

@@ -1,11 +1,11 @@
 //! A guest that exports the batch interface and keeps its own states.
 
-use foldhost_wire::Events;
 use wasmtime::Store;
 
 use super::bindings::folder;
 use super::instance::{Host, Instance};
 use super::{Failure, Guest, Written};
+use crate::wire::Events;
 
 pub(super) struct Batch {
     pub instance: Instance,

@@ -16,8 +16,6 @@ mod workers;
 
 use std::borrow::Cow;
 
-use foldhost_wire::Events;
-
 pub(crate) use self::bindings::Written;
 pub(crate) use self::cache::{Cache, Programs};
 pub(crate) use self::compile::compile_for_parent;
@@ -28,6 +26,7 @@ pub(crate) use self::script::{Script, digest};
 pub(crate) use self::spares::{Owner, Spare, Spares, StoreId};
 pub(crate) use self::workers::{Meter, Workers};
 use crate::model::{Error, Limit, Limits, json};
+use crate::wire::Events;
 
 /// SQLite's JSON functions, which index and filter states, give up at 1,000.
 const DEEPEST_STATE: u64 = 900;

@@ -1,11 +1,10 @@
 //! A guest that is called through `projection.wit`, once for each event and key. The host holds its states.
 
-use foldhost_wire::{self as wire, Events, Reader, present};
-
 use super::bindings::projector;
 use super::instance::Instance;
 use super::{Failure, Guest, Written, checked_state};
 use crate::model::Limit;
+use crate::wire::{self, Events, Reader, present};
 
 pub(super) struct Plain {
     instance: Instance,

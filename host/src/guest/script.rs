@@ -1,6 +1,7 @@
 //! A module that is an interpreter followed by a script, as `script.wit` has it.
 
-use foldhost_wire::{Reader, put_field};
+use crate::wire::{Reader, put_field};
+
 use wasm_encoder::{ComponentSection, CustomSection};
 use wasmparser::BinaryReader;
 

@@ -9,7 +9,6 @@ mod read;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use foldhost_wire as wire;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
@@ -20,6 +19,7 @@ use crate::model::link::is_link;
 use crate::model::segment::{Buckets, SEGMENT_POSITIONS};
 use crate::model::{Result, Selection, Via};
 use crate::results::Source;
+use crate::wire;
 
 /// A stretch ends once it holds this much, so that large events make short batches.
 pub(crate) const STRETCH_BYTES: usize = 256 << 10;

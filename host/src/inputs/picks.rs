@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use foldhost_wire as wire;
 use rusqlite::Connection;
 
 use crate::log::{Cursor, parse_line};
 use crate::model::{Result, Via};
+use crate::wire;
 
 /// The most that is loaded at once, unless it is one event.
 const MOST_BYTES: usize = 32 << 20;

@@ -3,8 +3,6 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use foldhost_wire::{self as wire, present};
-
 use super::{Inputs, Linking, segment_end};
 use crate::log::{self, Candidates, Cursor, Early, Log, parse_line, stream_index};
 use crate::model::link::{self, SHORT_LINK, is_link};
@@ -12,6 +10,7 @@ use crate::model::names::category;
 use crate::model::segment::SEGMENT_POSITIONS;
 use crate::model::{Chunk, Error, Event, Freshness, Link, Position, Result, Revision, Selection};
 use crate::results::Source;
+use crate::wire::{self, present};
 
 /// How many positions a read of the log fetches at once.
 const STEP: u64 = 128;

@@ -5,13 +5,13 @@
 
 use std::ops::RangeInclusive;
 
-use foldhost_wire::{self as wire, present};
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 use wide::u8x16;
 
 use crate::database::PAGE_BYTES;
 use crate::model::{Error, Event, Json, Position, Result, Revision};
+use crate::wire::{self, present};
 
 /// The most text that SQLite keeps in one page, beside its own headers.
 const BLOCK_BYTES: usize = PAGE_BYTES - 64;

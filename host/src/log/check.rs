@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use foldhost_wire as wire;
 use jiff::Timestamp;
 
 use crate::model::link::{Aim, is_link};
 use crate::model::{Error, Limit, Limits, Result, json, names};
+use crate::wire;
 
 /// The largest whole number that every JSON reader holds exactly.
 const HIGHEST_REVISION: u64 = (1 << 53) - 1;

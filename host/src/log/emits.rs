@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use foldhost_wire as wire;
 use jiff::Timestamp;
 use rusqlite::Connection;
 
 use super::{Log, Writer};
 use crate::database::Size;
 use crate::model::{Emit, Position, Result};
+use crate::wire;
 
 const THE_LOG: &str = "";
 const ANY_SOURCE: &str = "*";

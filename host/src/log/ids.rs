@@ -1,9 +1,9 @@
 //! Remembers each id with a digest of its event, so that a repeat is known without the event itself.
 
-use foldhost_wire as wire;
 use rusqlite::{Connection, OptionalExtension};
 
 use crate::model::{Conflict, Error, Position, Receipt, Result, Revision};
+use crate::wire;
 
 type Digest = [u8; 16];
 

@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use foldhost_wire as wire;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::block::{Cursor, parse_line};
@@ -10,6 +9,7 @@ use super::stream_index::{self, Lookup};
 use crate::database::text;
 use crate::model::link::Aim;
 use crate::model::{Result, Selection, Via};
+use crate::wire;
 
 /// Where a link whose target came after it is delivered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

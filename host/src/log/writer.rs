@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use foldhost_wire as wire;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 
@@ -16,6 +15,7 @@ use crate::model::{
     Conflict, Error, Event, Expect, Limit, Limits, NewEvent, Position, Receipt, Result, Revision,
     names,
 };
+use crate::wire;
 
 /// Ids, and what links point to, are the indexes that are written in no order.
 const SCATTERED_IN_USUAL_CACHE: u64 = 10_000;

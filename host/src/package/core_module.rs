@@ -12,8 +12,8 @@ use crate::model::{Error, Result};
 
 /// The plain and the batch interface, with their places under `wit/`.
 pub(crate) const WIT: [(&str, &str); 2] = [
-    ("projection.wit", include_str!("../../../wit/projection.wit")),
-    ("batch/batch.wit", include_str!("../../../wit/batch/batch.wit")),
+    ("projection.wit", include_str!("../../carried/wit/projection.wit")),
+    ("batch/batch.wit", include_str!("../../carried/wit/batch/batch.wit")),
 ];
 
 pub(super) fn wrap(module: &[u8]) -> Result<Vec<u8>> {

@@ -7,12 +7,11 @@ use std::borrow::Cow;
 use std::io::Write;
 use std::path::Path;
 
-use foldhost_wire::{Reader, put_field};
-
 pub(crate) use self::core_module::WIT;
 use crate::child;
 use crate::guest::Script;
 use crate::model::{Error, Result};
+use crate::wire::{Reader, put_field};
 
 const ENGINE: &[u8] = include_bytes!("../../carried/js/engine.wasm");
 

@@ -99,12 +99,7 @@ impl Changes {
                 list.states[entry.state.0 as usize].get_unchecked(widened(&entry.state.1))
             };
             let inputs = &list.inputs[widened(&entry.inputs)];
-            Change {
-                key: &entry.key,
-                state: foldhost_wire::present(state),
-                inputs,
-                late: entry.late,
-            }
+            Change { key: &entry.key, state: crate::wire::present(state), inputs, late: entry.late }
         })
     }
 }

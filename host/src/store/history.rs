@@ -117,5 +117,5 @@ fn members(
 }
 
 fn as_event(kind: &str, stream: &str, data: Json) -> Result<Event> {
-    owned(&foldhost_wire::Event { stream, kind, data: data.as_str(), ..Default::default() })
+    owned(&crate::wire::Event { stream, kind, data: data.as_str(), ..Default::default() })
 }
