@@ -102,7 +102,7 @@ fn fold_alone<F: Feed>(
         }
     }
     let mut outputs = alone.outputs;
-    if let Some(refused) = outlet::admit(job, &mut outputs)? {
+    if let Some(refused) = outlet::admit(job, draft, &mut outputs)? {
         return Ok(Some((fault(&inputs[0], Some(refused.key), refused.message), true)));
     }
     draft.set_outputs(outputs);

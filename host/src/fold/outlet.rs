@@ -9,6 +9,7 @@ use crate::guest::{Failure, Written};
 use crate::log::{Claim, Handled, Incoming, Version};
 use crate::model::link::{SHORT_LINK, is_link};
 use crate::model::{Emit, Error, Limit, Output, Result, json, names};
+use crate::results::Draft;
 use crate::wire::{self, present};
 
 /// What a fold may do to the log.
@@ -92,7 +93,11 @@ pub(super) fn check_bytes(job: &Job<'_>, bytes: usize) -> Result<()> {
 }
 
 /// Puts the outputs of whole inputs in order, claims their streams, and leaves those to be written.
-pub(super) fn admit(job: &Job<'_>, outputs: &mut Vec<Output>) -> Result<Option<Refused>> {
+pub(super) fn admit(
+    job: &Job<'_>,
+    draft: &Draft<'_>,
+    outputs: &mut Vec<Output>,
+) -> Result<Option<Refused>> {
     outputs.sort_by(|a, b| (a.arrival, &a.key).cmp(&(b.arrival, &b.key)));
     if let Some(output) = one_too_many(job, outputs) {
         let error = job.limits.exceeded(Limit::OutputsPerEvent, "the event's list of outputs");
@@ -103,6 +108,11 @@ pub(super) fn admit(job: &Job<'_>, outputs: &mut Vec<Output>) -> Result<Option<R
         if let Err(error) = check_bytes(job, outputs.iter().map(Output::bytes).sum()) {
             return Ok(Some(Refused::new(&outputs[0], error.to_string())));
         }
+    }
+    if let Some(link) = draft.overfilling(outputs, job.limits.link_row_bytes())? {
+        let what = format!("the memory for the latest links into {:?}", link.stream);
+        let error = job.limits.exceeded(Limit::MemoryBytes, &what);
+        return Ok(Some(Refused::new(link, error.to_string())));
     }
     name_sources(job, outputs)?;
     let is_written = |output: &Output| match (&output.emit, &job.outlet.handled) {

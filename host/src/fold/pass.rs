@@ -246,7 +246,7 @@ impl<'a, F: Feed> Pass<'a, F> {
         for lane in &mut self.lanes {
             outputs.append(&mut lane.take_outputs());
         }
-        if let Some(refused) = outlet::admit(self.job, &mut outputs)? {
+        if let Some(refused) = outlet::admit(self.job, draft, &mut outputs)? {
             // Only a feed whose marks are positions can have outputs.
             return Err(Stop::Stumble(Stumble::at(refused.arrival..=refused.arrival)));
         }

@@ -29,7 +29,7 @@ use crate::model::{Error, Limit, Limits, json};
 use crate::wire::Events;
 
 /// SQLite's JSON functions, which index and filter states, give up at 1,000.
-const DEEPEST_STATE: u64 = 900;
+pub(crate) const DEEPEST_STATE: u64 = 900;
 
 /// Why a guest could not go on. Its instance is of no use afterwards.
 #[derive(Debug)]

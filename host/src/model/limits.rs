@@ -143,6 +143,11 @@ impl Limits {
         Error::Full(self.exceeded(Limit::StorageBytes, "the tenant's storage").to_string())
     }
 
+    /// For the links into one stream from one segment of the log, which are read and written as one SQLite row.
+    pub(crate) fn link_row_bytes(&self) -> u64 {
+        (self[Limit::MemoryBytes] / 4).min(512 * MIB)
+    }
+
     /// The limits that decide whether a fold faults.
     pub(crate) fn of_folds(&self) -> Vec<u64> {
         self.0[..=Limit::OutputsPerEvent as usize].into()

@@ -105,7 +105,9 @@ pub struct Filter {
 impl Display for Filter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sign = Comparison::SIGNS.iter().find(|(_, comparison)| *comparison == self.comparison);
-        write!(f, "{}{}", self.field, sign.map_or("=", |(sign, _)| sign))?;
+        // Or the `!` would be read as part of the sign.
+        let space = if self.field.to_string().ends_with('!') { " " } else { "" };
+        write!(f, "{}{space}{}", self.field, sign.map_or("=", |(sign, _)| sign))?;
         match &self.operand {
             Operand::Text(text) => serde_json::json!(text).fmt(f),
             Operand::Word(word) => f.write_str(word),

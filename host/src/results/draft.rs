@@ -20,6 +20,7 @@ use crate::model::{Output, Position, Result};
 /// How much of what a projection prints is kept, counted from the end.
 const PRINTED_BYTES: usize = 256 << 10;
 const BULK_CHANGES: u64 = 20_000;
+const PAGE_OF_KEYS_BYTES: usize = 8 << 20;
 
 /// What a fold needs to carry on with a key.
 #[derive(Debug, Default)]
@@ -160,6 +161,12 @@ impl Draft<'_> {
         keep_end(&mut self.printed);
     }
 
+    /// The first of `outputs`, which are in order, to take a row of links past `most` bytes.
+    pub fn overfilling<'o>(&self, outputs: &'o [Output], most: u64) -> Result<Option<&'o Output>> {
+        let links = Links { connection: &self.connection.lock(), build: self.build.id };
+        links.overfilling(outputs, self.checkpoint(), most)
+    }
+
     /// Sets what the next [`Self::publish`] links and emits, in order.
     pub fn set_outputs(&mut self, outputs: Vec<Output>) {
         self.outputs = outputs;
@@ -275,8 +282,15 @@ impl Draft<'_> {
     pub(super) fn keys_in(&mut self, table: &str, from: &str, count: usize) -> Result<Vec<String>> {
         let sql = format!("SELECT key FROM {table} WHERE key >= ? ORDER BY key LIMIT ?");
         let mut statement = self.connection.get_mut().prepare_cached(&sql)?;
-        let keys = statement.query_map((from, count), |row| row.get(0))?;
-        Ok(keys.collect::<Result<_, _>>()?)
+        let (mut keys, mut bytes) = (Vec::<String>::new(), 0);
+        let mut rows = statement.query((from, count))?;
+        while bytes < PAGE_OF_KEYS_BYTES
+            && let Some(row) = rows.next()?
+        {
+            keys.push(row.get(0)?);
+            bytes += keys[keys.len() - 1].len();
+        }
+        Ok(keys)
     }
 
     /// Calls `each` for every input of `key`, in no order. An input may come twice.

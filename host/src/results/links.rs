@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use foldhash::HashSet;
+use postcard::ser_flavors::Size;
 use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +22,20 @@ struct Packed<'a> {
     key: &'a str,
 }
 
-impl Packed<'_> {
+/// What a link takes beside its packed bytes, once its row has been read.
+const UNPACKED_BYTES: u64 = 32;
+const ENCODES: &str = "numbers and text always encode";
+
+fn segment_of(link: &Output) -> u64 {
+    link.arrival / SEGMENT_POSITIONS
+}
+
+impl<'a> Packed<'a> {
+    fn of(link: &'a Output) -> Self {
+        let target = link.arrival - link.target;
+        Self { arrival: link.arrival % SEGMENT_POSITIONS, target, key: &link.key }
+    }
+
     fn arrival(&self, segment: u64) -> u64 {
         segment * SEGMENT_POSITIONS + self.arrival
     }
@@ -87,7 +101,7 @@ impl Links<'_> {
         let buckets = links.iter().fold(0, |buckets, link| buckets | bucket(link.arrival));
         let packed =
             links.iter().try_fold(Vec::new(), |bytes, link| postcard::to_extend(link, bytes));
-        let packed = packed.expect("numbers and text always encode");
+        let packed = packed.expect(ENCODES);
         self.connection
             .prepare_cached(
                 "INSERT INTO _links VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7)
@@ -105,6 +119,51 @@ impl Links<'_> {
         Ok(())
     }
 
+    /// The memory that it takes to read a row.
+    fn row_bytes(self, segment: u64, stream: &str) -> Result<u64> {
+        let mut statement = self.connection.prepare_cached(
+            "SELECT length(links) + ? * count FROM _links WHERE build = ? AND segment = ? AND stream = ?",
+        )?;
+        let params = (UNPACKED_BYTES, self.build, segment, stream);
+        Ok(statement.query_row(params, |row| row.get(0)).optional()?.unwrap_or(0))
+    }
+
+    /// The most that any row takes, from the position `from` on.
+    pub(super) fn most_row_bytes(self, from: u64) -> Result<u64> {
+        let sql = "SELECT coalesce(max(length(links) + ? * count), 0) FROM _links
+                   WHERE build = ? AND segment >= ?";
+        let params = (UNPACKED_BYTES, self.build, from / SEGMENT_POSITIONS);
+        Ok(self.connection.query_row(sql, params, |row| row.get(0))?)
+    }
+
+    /// The first link that [`Self::append`] would add to a row past `most` bytes. None is stored after
+    /// `checkpoint`.
+    pub(super) fn overfilling(
+        self,
+        outputs: &[Output],
+        checkpoint: u64,
+        most: u64,
+    ) -> Result<Option<&Output>> {
+        for outputs in outputs.chunk_by(|a, b| segment_of(a) == segment_of(b)) {
+            let (segment, mut rows) = (segment_of(&outputs[0]), foldhash::HashMap::default());
+            let bytes: usize = outputs.iter().map(Output::bytes).sum();
+            if segment > checkpoint / SEGMENT_POSITIONS && bytes as u64 <= most {
+                continue;
+            }
+            for link in outputs.iter().filter(|output| output.emit.is_none()) {
+                let stored = || self.row_bytes(segment, &link.stream);
+                let before = rows.get(&link.stream).copied().map_or_else(stored, Ok)?;
+                let packed = postcard::serialize_with_flavor(&Packed::of(link), Size::default());
+                let after = before + UNPACKED_BYTES + packed.expect(ENCODES) as u64;
+                if after > most {
+                    return Ok(Some(link));
+                }
+                rows.insert(&link.stream, after);
+            }
+        }
+        Ok(None)
+    }
+
     /// Adds the links among `outputs`, which are in order and follow all that are stored.
     pub(super) fn append(self, outputs: &[Output]) -> Result<()> {
         let mut streams = foldhash::HashMap::<&str, Vec<&Output>>::default();
@@ -117,7 +176,6 @@ impl Links<'_> {
             "SELECT segment, first_revision + count FROM _links WHERE build = ? AND stream = ?
              ORDER BY first_revision DESC LIMIT 1",
         )?;
-        let segment_of = |link: &Output| link.arrival / SEGMENT_POSITIONS;
         for (stream, links) in streams {
             let end: Option<(u64, u64)> =
                 end.query_row((self.build, stream), |row| row.try_into()).optional()?;
@@ -127,11 +185,7 @@ impl Links<'_> {
                 let is_begun = end.is_some_and(|(last, _)| last == segment);
                 let before = if is_begun { self.packed(segment, stream)? } else { Vec::new() };
                 let mut all = unpack(&before)?;
-                all.extend(new.iter().map(|link| Packed {
-                    arrival: link.arrival % SEGMENT_POSITIONS,
-                    target: link.arrival - link.target,
-                    key: &link.key,
-                }));
+                all.extend(new.iter().map(|link| Packed::of(link)));
                 self.put(segment, stream, revision, &all)?;
                 revision += new.len() as u64;
             }

@@ -60,6 +60,11 @@ impl Results {
         })
     }
 
+    /// The most that a row of the build's links takes to read, from the position `from` on.
+    pub fn most_link_row_bytes(&self, build: &Build, from: u64) -> Result<u64> {
+        Links { connection: &*self.database.connection()?, build: build.id }.most_row_bytes(from)
+    }
+
     /// Gives `keys` the states, inputs and links that they have in `patch`, a build in `aside` at the same
     /// position. They lost no input before `from`.
     pub fn graft(

@@ -301,6 +301,12 @@ impl<'a> Folder<'a> {
         let end =
             folder.fold(&mut patch, touched, sources.clone(), (build.position, now.epoch))?.end;
         if matches!(end, End::Done) {
+            // Only a fold of all keys can tell at which event a row of links gets too large.
+            let row_bytes = self.results.most_link_row_bytes(build, first)?
+                + aside.most_link_row_bytes(&patch, first)?;
+            if row_bytes > self.store.log.limits()?.link_row_bytes() {
+                return Ok(None);
+            }
             self.results.graft(build, (&aside, &patch), &streams, first)?;
         }
         Ok(Some(end))

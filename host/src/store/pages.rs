@@ -10,8 +10,11 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
 use super::{AsOf, PAGE_BYTES, Store, bad_cursor, numbers};
+use crate::guest::DEEPEST_STATE;
 use crate::inputs::Read;
-use crate::model::{Conflict, Error, ErrorKind, Event, Freshness, Json, Position, Query, Result};
+use crate::model::{
+    Conflict, Error, ErrorKind, Event, Freshness, Json, Position, Query, Result, json,
+};
 use crate::results::{After, Entry};
 
 /// How many revisions or stretches of the log one page looks at, so that dead links cannot hold it up.
@@ -218,8 +221,12 @@ impl Store {
         freshness: Freshness,
         cursor: Option<&str>,
     ) -> Result<ResultPage> {
-        let decoded =
-            |text| serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok();
+        let decoded = |text| {
+            let cursor: ResultCursor =
+                serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok()?;
+            let is_deep = |value: &Json| json::is_deeper(value.as_str(), DEEPEST_STATE);
+            (!cursor.value.as_ref().is_some_and(is_deep)).then_some(cursor)
+        };
         let cursor: Option<ResultCursor> =
             cursor.map(|it| decoded(it).ok_or_else(bad_cursor)).transpose()?;
         let (limit, unlimited) = (
