@@ -55,6 +55,46 @@ fn the_outputs_of_one_event_are_too_large_on_any_number_of_threads() {
     }
 }
 
+/// At 8 MiB, a row of links has room for 519 of such a key.
+fn linking(key: &str, count: usize) -> Value {
+    row(long(key), json!({"out": {"link": vec!["links"; count]}}))
+}
+
+#[test]
+fn links_into_one_stream_fault_at_the_same_event_however_they_are_folded() {
+    let wasm = Guest::Batch.defined(json!({"outputs": true}));
+    let (live, at_once) = (with_memory(8), with_memory(8));
+    live.deploy("p", &wasm).unwrap();
+    for _ in 0..5 {
+        live.add_all([linking("a", 100)]);
+        assert_eq!(live.states("p").len(), 1);
+    }
+    live.add_all(vec![linking("a", 100); 3]);
+    at_once.add_all(vec![linking("a", 100); 8]);
+    assert_says(at_once.deploy("p", &wasm).unwrap_err(), &["position 6 ", "memory_bytes"]);
+    assert_eq!(live.fault("p"), at_once.fault("p"));
+
+    live.set_limits(&[(Limit::MemoryBytes, 16 * MIB)]).unwrap();
+    assert_eq!(live.stream("links").len(), 800);
+}
+
+#[test]
+fn a_repair_that_adds_links_faults_as_a_rebuild_would() {
+    let store = with_memory(8);
+    let script = r#"export default {
+      fold(state, { data }, out) {
+        for (let made = 0; state.isFirst && made < data; made++) out.link("links");
+        return { isFirst: false };
+      },
+      init: () => ({ isFirst: true }),
+    };"#;
+    store.add_all([row(long("a"), json!(0)), row(long("a"), json!(300))]);
+    store.add_all([row(long("b"), json!(300))]);
+    store.deploy_file("p", "p.js", script.as_bytes(), &Default::default()).unwrap();
+    store.delete(&long("a"), Some(foldhost::Revision(0))).unwrap();
+    assert_says(store.fault("p"), &["position 3 ", "memory_bytes"]);
+}
+
 fn result(key: impl ToString, state: Value) -> Value {
     row(key, json!({"do": "set", "state": state}))
 }
@@ -65,15 +105,15 @@ fn grouping() -> Vec<u8> {
 
 #[test]
 fn results_with_many_keys_stop_at_the_storage_quota_in_bounded_memory() {
-    for state in [json!({"do": "many-keys", "n": 10_000}), json!({"do": "long-keys", "n": 200})] {
-        let server = Served::new();
-        let limits = json!({"storage_bytes": 8 * MIB, "cpu_ms": 60_000});
+    for (action, keys, memory) in [("many-keys", 10_000, 256 * MIB), ("long-keys", 200, 16 * MIB)] {
+        let (server, state) = (Served::new(), json!({"do": action, "n": keys}));
+        let limits = json!({"storage_bytes": 8 * MIB, "cpu_ms": 60_000, "memory_bytes": memory});
         server.ok("PATCH limits", limits.to_string());
         server.ok("POST import", ndjson((0..512).map(|key| result(key, state.clone()))));
         server.ok("PUT projections/source", Guest::Raw.defined(json!({})));
         let (_, problem) = server.as_holder(&server.admin, "PUT projections/p", grouping());
         assert_says(problem, &["storage_bytes"]);
-        assert_peak_below(&server, 400);
+        assert_peak_below(&server, 320);
     }
 }
 
