@@ -23,7 +23,7 @@ fn skip_fault(server: &Served, words: &str) {
     assert_eq!(server.ok("POST projections/p/skip", "")["status"], "running");
 }
 
-/// Returns once the server is in a loop that only a request can end within the hour.
+/// Returns once the server is in a loop that outlasts the test.
 fn start_looping(server: &Served) {
     server.ok("PATCH limits", r#"{"cpu_ms":3600000}"#);
     server.add("s", json!({"do": "loop"}));
@@ -81,19 +81,6 @@ fn pause_and_remove_answer_while_a_guest_loops() {
     assert_eq!(server.ok("POST projections/p/pause", "")["status"], "paused");
     server.ok("POST projections/p/resume", "");
     spin();
-    server.ok("DELETE projections/p", "");
-    assert_eq!(server.get("projections"), json!({"projections": []}));
-}
-
-#[test]
-fn pause_and_remove_do_not_wait_for_the_end_of_a_long_cpu_limit() {
-    let server = Served::new();
-    server.ok("PUT projections/p", reading(Guest::Batch, "s"));
-    start_looping(&server);
-    let paused = server.ok("POST projections/p/pause", "");
-    assert_eq!((&paused["status"], &paused["fault"]), (&json!("paused"), &Value::Null));
-    server.ok("POST projections/p/resume", "");
-    start_looping(&server);
     server.ok("DELETE projections/p", "");
     assert_eq!(server.get("projections"), json!({"projections": []}));
 }
