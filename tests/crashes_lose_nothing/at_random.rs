@@ -180,6 +180,8 @@ impl Workload {
         let is_due = self.total().is_multiple_of(CRASHES_IN_A_FOLDER);
         if is_due {
             self.count_checked(trial);
+            let way = if trial.host.recorder.is_some() { "power cuts" } else { "kills" };
+            print(format!("{way}: {} crashes so far", self.total()));
             trial.books.tell("the folder is new");
             trial.resume_from(&Image::new(), Ledger::default());
         }
