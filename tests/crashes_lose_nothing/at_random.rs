@@ -132,6 +132,8 @@ impl Workload {
         let mut others = self.random.u8(..3);
         loop {
             let kind = match books.ledger.lock().live.len() {
+                // A step with nothing to do may sync nothing, and the fuse would never run out.
+                _ if self.is_lit && self.random.u8(..3) == 0 => Kind::Append,
                 _ if others == 0 => aim,
                 ..4 => Kind::Deploy,
                 _ => self.random.choice(AIMS).unwrap(),
