@@ -171,6 +171,14 @@ impl Subject {
         assert_eq!((store.states("p").len(), store.stream("seen").len()), (51, 50));
     }
 
+    fn a_field_of_the_wrong_type_is_told(&self, words: &str) {
+        let store = self.deployed();
+        store.add_all([on_k("", json!({})), on_k("", json!({"big": "seven"}))]);
+        let fault = store.fault("p");
+        assert_eq!((fault.position.0, store.stored_count("p")), (2, 1));
+        assert!(fault.message.contains(words) && !fault.message.contains("unreachable"), "{fault}");
+    }
+
     /// The host replaces an instance that has taken half of the limit, which would restart its count.
     fn one_instance_lasts(&self, mebibytes: u64) {
         // The plain interface takes two calls for an event.
@@ -194,8 +202,8 @@ impl Subject {
     }
 }
 
-/// `mebibytes` is a little over twice what an instance needs.
-fn conforms(language: &str, mebibytes: u64) {
+/// `mebibytes` is a little over twice what an instance needs. `wrong_type` is what it says of text for a number.
+fn conforms(language: &str, mebibytes: u64, wrong_type: &str) {
     let Some(wasm) = built_if_possible(&format!("tests/guests/conformance/{language}")) else {
         return;
     };
@@ -208,31 +216,32 @@ fn conforms(language: &str, mebibytes: u64) {
         subject.events_arrive_whole();
         subject.outputs_come_in_order();
         subject.faults_say_why();
+        subject.a_field_of_the_wrong_type_is_told(wrong_type);
         subject.one_instance_lasts(mebibytes);
     }
 }
 
 #[test]
 fn rust() {
-    conforms("rust", 8);
+    conforms("rust", 8, r#""big": invalid type: string "seven""#);
 }
 
 #[test]
 fn typescript() {
-    conforms("ts", 8);
+    conforms("ts", 8, "invalid BigInt literal");
 }
 
 #[test]
 fn python() {
-    conforms("python", 64);
+    conforms("python", 64, "`big` should be a whole number");
 }
 
 #[test]
 fn go() {
-    conforms("go", 48);
+    conforms("go", 48, "`big`: expected a whole number");
 }
 
 #[test]
 fn c() {
-    conforms("c", 8);
+    conforms("c", 8, "`big` must be a whole number");
 }

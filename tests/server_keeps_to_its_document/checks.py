@@ -28,6 +28,13 @@ def before_call(ctx: HookContext, case: Case[Any], kwargs: dict[str, Any]) -> No
         path["id"] = os.environ["SPARE_TOKEN_ID"]
 
 
+@schemathesis.hook
+def filter_case(ctx: HookContext, case: Case[Any]) -> bool:
+    """An empty parameter counts as none, as in a form, so it is no invalid value."""
+    is_valid = case.meta is None or case.meta.generation.mode.is_positive
+    return is_valid or not any(value in ("", {}, []) for value in (case.query or {}).values())
+
+
 @schemathesis.check
 def no_storage_error(ctx: CheckContext, response: Response, case: Case[Any]) -> None:
     if response.status_code == 503 and response.json()["kind"] != "projection":
