@@ -5,6 +5,7 @@ mod authors_get_going;
 mod backups_restore_whole;
 mod broken_modules_do_no_harm;
 mod chains_follow_their_sources;
+mod clusters_lose_nothing;
 mod command_line;
 mod commands;
 mod console_gets_its_data;

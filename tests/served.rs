@@ -1,11 +1,13 @@
 //! The real binary, serving a temporary folder on loopback.
 
+use std::fs;
 use std::io::{BufRead, BufReader, Read};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 use ureq::http::{Request, Response};
 use ureq::{Agent, Body};
 
@@ -18,24 +20,34 @@ pub struct Served {
     pub url: String,
     pub admin: String,
     pub child: Child,
+    /// What it is started with.
+    pub options: Vec<String>,
+    log: NamedTempFile,
     agent: Agent,
 }
 
 impl Drop for Served {
     fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
+        self.kill();
+        if std::thread::panicking() {
+            println!("{} has logged:\n{}", self.url, self.logged());
+        }
     }
 }
 
-fn start(mut command: Command) -> (Child, String) {
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    (child, serde_json::from_str::<Value>(&line).unwrap()["url"].as_str().unwrap().into())
-}
-
-fn serve(files: &Fixture, options: &[&str]) -> Command {
-    files.command(&[&["serve", "--json", "--listen", "127.0.0.1:0"], options].concat())
+/// The process, its URL and its admin's token.
+fn start(files: &Fixture, options: &[String], log: &NamedTempFile) -> (Child, String, String) {
+    let mut command = files.command(&["serve", "--json", "--listen", "127.0.0.1:0"]);
+    command.args(options).stdout(Stdio::piped()).stderr(log.as_file().try_clone().unwrap());
+    let mut child = command.spawn().unwrap();
+    let line = BufReader::new(child.stdout.take().unwrap()).lines().next();
+    let line = line.unwrap_or_else(|| panic!("{}", fs::read_to_string(log).unwrap())).unwrap();
+    let admin = fs::read_to_string(files.folder.path().join("admin.token")).unwrap();
+    (
+        child,
+        serde_json::from_str::<Value>(&line).unwrap()["url"].as_str().unwrap().into(),
+        admin.trim().into(),
+    )
 }
 
 impl Served {
@@ -44,13 +56,26 @@ impl Served {
     }
 
     pub fn with(options: &[&str]) -> Self {
-        let mut files = Fixture::new();
+        Self::on(Fixture::new(), options)
+    }
+
+    pub fn on(mut files: Fixture, options: &[&str]) -> Self {
         files.close();
-        let (child, url) = start(serve(&files, options));
-        let admin = std::fs::read_to_string(files.folder.path().join("admin.token")).unwrap();
+        let options: Vec<_> = options.iter().map(|it| it.to_string()).collect();
+        let log = NamedTempFile::new().unwrap();
+        let (child, url, admin) = start(&files, &options, &log);
         let config = Agent::config_builder().http_status_as_error(false).proxy(None);
         let agent = config.timeout_global(Some(Duration::from_secs(120))).build().into();
-        Self { files, url, admin: admin.trim().into(), child, agent }
+        Self { files, url, admin, child, options, log, agent }
+    }
+
+    pub fn logged(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+
+    pub fn kill(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
     }
 
     /// Ends it as an operator would, and waits for that.
@@ -64,7 +89,7 @@ impl Served {
     }
 
     pub fn start_again(&mut self) {
-        (self.child, self.url) = start(serve(&self.files, &[]));
+        (self.child, self.url, self.admin) = start(&self.files, &self.options, &self.log);
     }
 
     pub fn send(

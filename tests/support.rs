@@ -135,6 +135,8 @@ impl Fixture {
             .env_remove("FOLDHOST_TENANT")
             .env_remove("FOLDHOST_URL")
             .env_remove("FOLDHOST_TOKEN")
+            .env_remove("FOLDHOST_NATS")
+            .env_remove("FOLDHOST_TENANTS")
             .args(arguments);
         command
     }

@@ -24,6 +24,7 @@
 mod api;
 mod backup;
 mod child;
+mod cluster;
 mod database;
 mod files;
 mod fold;
@@ -50,6 +51,7 @@ mod wire;
 
 pub use api::{Action, Api, Client, Each, Local, Upload};
 pub use backup::{Backup, Restore, restore};
+pub use cluster::Nats;
 pub use import::{Csv, DecimalMark, Import, Imported, Mapping, parse_time};
 pub use inputs::{Events, Read};
 pub use jiff::Timestamp;
@@ -61,7 +63,7 @@ pub use model::{
 };
 pub use project::{Language, build_project, new_project};
 pub use results::Entry;
-pub use server::Server;
+pub use server::{Server, leave};
 pub use sql::SqlRow;
 pub use store::{
     Answer, AsOf, Change, Checked, Deploy, Deployed, Difference, Info, KeyState, Phase, SqlAnswer,

@@ -35,6 +35,16 @@ pub(crate) fn admin_token(data: &Path) -> Result<String> {
     std::fs::read_to_string(&file).map_err(|error| Error::file(&file, error))
 }
 
+/// For work on the files that no server may see half of.
+pub(crate) fn keep_servers_out(data: &Path) -> Result<Lock> {
+    Lock::if_free(&data.join(SERVER_LOCK))?.ok_or_else(|| {
+        let data = data.display();
+        Error::Input(format!(
+            "a server is running on {data}; stop it, or name another folder with --data"
+        ))
+    })
+}
+
 /// The URL of the server that holds the data folder, if one does.
 pub(crate) fn running_server(data: &Path) -> Result<Option<String>> {
     let Ok(url) = std::fs::read_to_string(data.join(SERVER_URL)) else { return Ok(None) };

@@ -1,8 +1,12 @@
 //! Times foldhost beside hand-written native Rust and beside its peers, checks that they agree, and prints
 //! the ratios. The two sides of each take turns, so that the machine's moods fall on both alike.
 
+mod cluster;
 mod folds;
 mod inputs;
+#[expect(dead_code, reason = "only the tests make servers fail")]
+#[path = "../../../tests/clusters_lose_nothing/jetstream.rs"]
+mod jetstream;
 mod measure;
 mod native;
 mod peers;
@@ -30,7 +34,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Part = fn(&Options, &mut Table) -> Result<()>;
 
-const PARTS: [(&str, Part); 14] = [
+const PARTS: [(&str, Part); 16] = [
     ("billing", |options, table| folds::beside_native(Work::Billing, options, table)),
     ("balances", |options, table| folds::beside_native(Work::Balances, options, table)),
     ("cart", |options, table| folds::beside_native(Work::Cart, options, table)),
@@ -45,6 +49,8 @@ const PARTS: [(&str, Part); 14] = [
     ("projections", wide::many_projections),
     ("fairness", server::fairness),
     ("tenants", server::many_tenants),
+    ("cluster", cluster::beside_one_machine),
+    ("shares", cluster::shares),
 ];
 
 #[derive(Parser)]

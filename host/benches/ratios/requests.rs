@@ -21,9 +21,9 @@ use crate::peers::installed;
 use crate::served::{Server, append_and_read, append_sms};
 use crate::table::{Table, Target};
 
-const CLIENTS: u64 = 64;
-const APPENDS_PER_CLIENT: u64 = 1000;
-const REQUESTS: u32 = 1001;
+pub const CLIENTS: u64 = 64;
+pub const APPENDS_PER_CLIENT: u64 = 1000;
+pub const REQUESTS: u32 = 1001;
 const COMMANDS: u32 = 101;
 const DATA: &str = r#"{"from":"7","name":"Customer 7","to":"+15550000008","at":"2013-01-05T10:00:00Z","seconds":0,"cents":12}"#;
 const NOBODY: u32 = 65534;
@@ -52,6 +52,17 @@ async fn append_in_turn(server: &Server, stream: String) -> Result<()> {
         connection.read_exact(&mut vec![0; length.context("no length")?.parse()?]).await?;
     }
     Ok(())
+}
+
+/// The seconds that all the clients take, dealt out among the servers.
+pub fn append_side_by_side(servers: &[Server], run: u64) -> Result<f64> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let clients = (0..CLIENTS).zip(servers.iter().cycle());
+    let clients =
+        clients.map(|(client, server)| append_in_turn(server, format!("sms-{run}-{client}")));
+    let started = Instant::now();
+    runtime.block_on(futures_util::future::try_join_all(clients))?;
+    Ok(started.elapsed().as_secs_f64())
 }
 
 struct Postgres {
@@ -152,14 +163,9 @@ pub fn appends(options: &Options, table: &mut Table) -> Result<()> {
     let Some(tools) = installed("conda/bin", table) else { return Ok(()) };
     let (scratch, postgres, mut run) = (scratch()?, Postgres::start(tools)?, 0);
     let server = Server::start(scratch.path())?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let times = medians(options.runs, || {
         run += 1;
-        let clients =
-            (0..CLIENTS).map(|client| append_in_turn(&server, format!("sms-{run}-{client}")));
-        let started = Instant::now();
-        runtime.block_on(futures_util::future::try_join_all(clients))?;
-        let ours = started.elapsed().as_secs_f64();
+        let ours = append_side_by_side(std::slice::from_ref(&server), run)?;
         Ok([ours, postgres.append_side_by_side(run, &scratch.path().join("append.sql"))?])
     })?;
     let stored = [

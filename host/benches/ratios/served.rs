@@ -26,10 +26,15 @@ impl Drop for Server {
 
 impl Server {
     pub fn start(data: &Path) -> Result<Self> {
+        Self::with(data, &[])
+    }
+
+    pub fn with(data: &Path, options: &[&str]) -> Result<Self> {
         let mut child = Command::new("sh")
             .args(["-c", r#"ulimit -n 1024 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_foldhost")])
             .args(["serve", "--json", "--listen=127.0.0.1:0", "--log=error", "--data"])
             .arg(data)
+            .args(options)
             .stdout(Stdio::piped())
             .spawn()?;
         let line = BufReader::new(child.stdout.take().context("no pipe")?).lines().next();
@@ -76,8 +81,12 @@ pub fn append_sms(client: &Client) -> Result<u64> {
 }
 
 pub fn append_and_read(client: &Client) -> Result<u64> {
-    let count = append_sms(client)?;
-    let state = client.get("billing", "customers/probe/2013-01", Freshness::default())?.state;
+    append_and_read_through(client, client)
+}
+
+pub fn append_and_read_through(writer: &Client, reader: &Client) -> Result<u64> {
+    let count = append_sms(writer)?;
+    let state = reader.get("billing", "customers/probe/2013-01", Freshness::default())?.state;
     ensure!(
         state.context("no state")?.deserialize::<Value>()?["sms"] == count,
         "a read missed its append"

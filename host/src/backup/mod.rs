@@ -31,7 +31,7 @@ pub(crate) fn write(
     out: &mut dyn Write,
 ) -> Result<()> {
     only.iter().try_for_each(|name| tenants.existing(name).map(drop))?;
-    let mut names = tenants.names()?;
+    let mut names = tenants.folders()?;
     names.retain(|name| only.is_empty() || only.contains(name));
     if names.is_empty() {
         return Err(Error::NotFound(

@@ -7,9 +7,9 @@ use std::path::Path;
 use super::Backup;
 use super::archive::{self, unreadable};
 use crate::database;
-use crate::files::{self, Lock};
-use crate::model::{Conflict, Error, Position, Result};
-use crate::protocol::SERVER_LOCK;
+use crate::files;
+use crate::model::{Conflict, Error, Result};
+use crate::protocol;
 use crate::store::{EVENTS_FILE, Store, tenant_folder};
 use crate::tenants::Tenants;
 
@@ -27,12 +27,10 @@ pub fn restore(data: impl AsRef<Path>, backup: impl Read, options: &Restore) -> 
     let data = data.as_ref();
     let data = &std::path::absolute(data).map_err(|error| Error::file(data, error))?;
     let tenants = Tenants::open(data)?;
-    let _alone = Lock::if_free(&data.join(SERVER_LOCK))?.ok_or_else(|| {
-        Error::Input(format!(
-            "a server is running on {}; stop it, or restore into another folder with --data",
-            data.display()
-        ))
-    })?;
+    let _alone = protocol::keep_servers_out(data)?;
+    if tenants.file().place()?.is_some() {
+        return Err(database::not_alone());
+    }
     let stage = tenants.scratch().join(".restoring");
     _ = fs::remove_dir_all(&stage);
     let restored = unpack(backup, &stage, data, options)
@@ -47,11 +45,7 @@ fn is_replaced(data: &Path, name: &str, options: &Restore) -> Result<bool> {
     if database::is_in_use(&folder.join(EVENTS_FILE)) {
         return Err(Error::Input(format!("another program has the tenant {name:?} open")));
     }
-    let is_empty = || {
-        let store = Store::open_tenant(data, name)?;
-        store.refuse_if_damaged()?;
-        Ok::<_, Error>(store.info()?.position == Position(0) && store.projections()?.is_empty())
-    };
+    let is_empty = || Store::open_tenant(data, name)?.is_empty();
     match folder.exists() && !is_empty().unwrap_or(false) {
         true if !options.force => Err(Conflict::Occupied(name.into()).into()),
         has_data => Ok(has_data),
@@ -74,7 +68,10 @@ fn unpack(backup: impl Read, stage: &Path, data: &Path, options: &Restore) -> Re
         return Err(Error::NotFound(format!("the backup has no tenant {missing:?}")));
     }
     // Opening a file that foldhost has not closed checks it whole, and brings it to the present format.
-    names.iter().try_for_each(|name| Store::open_tenant(stage, name)?.refuse_if_damaged())?;
+    // A node's backup becomes one machine's.
+    names
+        .iter()
+        .try_for_each(|name| Store::open_tenant(stage, name)?.log_file().set_place(None))?;
     Ok(names)
 }
 

@@ -87,10 +87,13 @@ enum Command {
     New(author::New),
     Build(author::Build),
     Test(author::Test),
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     /// Print a link that signs a browser in to the running server's console
     #[command(after_help = "Example: foldhost console --tenant acme")]
     Console,
+    /// Make a stopped node's data folder one machine's again
+    #[command(after_help = "Example: foldhost leave --data /var/lib/foldhost")]
+    Leave,
     Restore(backup::Restore),
     /// Print what lets a shell complete commands and options
     #[command(
@@ -224,9 +227,10 @@ fn run(command: Command, global: &Global, out: &mut Output) -> Result<()> {
         Command::Test(test) => return test.run(out),
         Command::Serve(serve) => return serve.run(&global.data, &global.tenant, helper()?, out),
         Command::Console => return serve::console(client(global, &global.tenant)?, out),
-        Command::Restore(_) if global.url.is_some() => {
-            bail!("restore works on a data folder and not through a server; leave out --url")
+        Command::Restore(_) | Command::Leave if global.url.is_some() => {
+            bail!("this works on a data folder and not through a server; leave out --url")
         }
+        Command::Leave => return serve::leave(&global.data, global.yes, out),
         Command::Restore(restore) => return restore.run(&global.data, global.yes, out),
         Command::Completions { shell } => {
             // Straight to standard output, a closed pipe would make it panic.

@@ -2,6 +2,7 @@
 
 mod damage;
 mod opening;
+mod ordered;
 
 use std::fs::File;
 use std::ops::Deref;
@@ -17,6 +18,9 @@ use rusqlite::{Connection, OpenFlags, Row};
 pub(crate) use self::damage::IfDamaged;
 use self::opening::Custody;
 pub(crate) use self::opening::is_in_use;
+pub(crate) use self::ordered::{
+    Body, Orderer, Outcome, Place, Proposal, Turn, boxed, next_line, not_alone, typed,
+};
 use crate::model::{Error, Result};
 
 /// Large enough for about fifty small events, small enough for a one-event commit.
@@ -242,25 +246,38 @@ impl Lease<'_> {
     }
 
     pub fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        let _turn = self.database.writer.lock();
+        self.write_in(Turn::Private, work)
+    }
+
+    pub fn write_in<T>(
+        &self,
+        turn: Turn<'_>,
+        work: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T> {
+        let _alone = self.database.writer.lock();
         self.database.refuse_if_lost()?;
         self.database.refuse_if_fenced()?;
-        self.transact("BEGIN IMMEDIATE", work)
+        turn.take(self, |finish| {
+            self.transact("BEGIN IMMEDIATE", |it| {
+                work(it).and_then(|value| finish().map(|()| value))
+            })
+        })
     }
 
     pub fn write_sized<T>(
         &self,
+        turn: Turn<'_>,
         size: Size,
         work: impl FnOnce(&Connection) -> Result<T>,
     ) -> Result<T> {
         if size == Size::Small || self.database.is_temporary() {
-            return self.write(work);
+            return self.write_in(turn, work);
         }
         let database = self.database;
         std::thread::scope(|scope| {
             let (_running, ended) = mpsc::channel();
             scope.spawn(|| database.flush_wal_until(ended));
-            self.write(work)
+            self.write_in(turn, work)
         })
         // What was rolled back would stay in the WAL, and take up the disk.
         .inspect_err(|_| _ = database.empty_wal())

@@ -32,9 +32,9 @@ pub(crate) use self::source::Source;
 use self::source::{Format, Text};
 use self::time::TimeReader;
 pub use self::time::parse_time;
-use crate::database::Size;
-use crate::log::{Log, Writer};
-use crate::model::{Conflict, Error, ErrorKind, Event, Progress, Result};
+use crate::database::{Size, Turn};
+use crate::log::{Log, Rows, Writer};
+use crate::model::{Error, ErrorKind, Event, Progress, Result};
 
 const SAMPLE_EVENTS: usize = 3;
 const BATCHES_AHEAD: usize = 16;
@@ -128,23 +128,22 @@ pub(crate) fn run(
     let (digest, is_over) = (OnceLock::new(), AtomicBool::new(false));
     let hash =
         || source.digest(options.root.as_deref(), &is_over).map_err(|error| error.to_string());
-    let imported = std::thread::scope(|scope| {
+    // On a log that is shared this is a rehearsal, and the rows are kept for all machines to write.
+    let mut rows = (log.is_shared() && !options.dry_run).then(|| log.new_rows());
+    let (now, is_rehearsal) = (clock(), log.is_shared() || options.dry_run);
+    let turn = if is_rehearsal { Turn::Private } else { Turn::Alone };
+    let (mut imported, digest) = std::thread::scope(|scope| {
         let parser = scope.spawn(parse);
         scope.spawn(|| digest.get_or_init(hash));
-        let imported = log.write(clock(), Size::Bulk, |writer| {
+        let imported = log.write(turn, now, Size::Bulk, |writer| {
             let refuse_repeat = |writer: &Writer<'_>, digest: &Result<String, String>| {
                 let digest = digest.as_ref().map_err(|error| source.refusal(error))?;
-                match writer.time_of_import(digest)?.filter(|_| !options.again) {
-                    Some(time) => {
-                        Err(Conflict::Imported { file: source.name.clone(), time }.into())
-                    }
-                    None => Ok(digest.clone()),
-                }
+                writer.refuse_repeat(&source.name, digest, options.again).map(|()| digest.clone())
             };
             let go_on = |writer: &Writer<'_>| {
                 digest.get().map(|it| refuse_repeat(writer, it)).transpose().map(drop)
             };
-            let written = match write(writer, batches, &text, room, go_on) {
+            let written = match write(writer, batches, &text, room, rows.as_mut(), go_on) {
                 // A bad row is told at once, without hashing the rest.
                 Err(error @ Error::InFile { .. }) if error.kind() == ErrorKind::Input => {
                     return Err(error);
@@ -157,14 +156,19 @@ pub(crate) fn run(
             writer.note_import(&digest)?;
             // A panic closes the channel just as the end of the file does, and must not be committed.
             parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            if options.dry_run {
+            if is_rehearsal {
                 writer.abandon();
             }
-            Ok(imported)
+            Ok((imported, digest))
         });
         is_over.store(true, Relaxed);
         imported
     })?;
+    if let Some(rows) = rows.filter(|rows| !rows.is_empty()) {
+        let given = imported.events + imported.repeated;
+        imported.events = log.import(now, &source.name, digest, options.again, rows)?;
+        imported.repeated = given - imported.events;
+    }
     let mut notes = table.map(|table| table.notes).unwrap_or_default();
     notes.extend(mapper.times.notes());
     Ok(Imported { notes, ..imported })
@@ -175,6 +179,7 @@ fn write(
     batches: Receiver<Result<Batch>>,
     text: &Text<'_>,
     room: Option<u64>,
+    mut kept: Option<&mut Rows>,
     go_on: impl Fn(&Writer<'_>) -> Result<()>,
 ) -> Result<Imported> {
     let (mut rows, mut gaps) = (0, 0);
@@ -186,6 +191,9 @@ fn write(
             .import(&events)
             .map_err(|(index, cause)| text.at(lines.get(index).copied().unwrap_or(1), cause))?;
         writer.check_room(room)?;
+        if let Some(kept) = &mut kept {
+            lines.iter().zip(&events).try_for_each(|(&line, event)| kept.add(line, event))?;
+        }
         rows += events.len() as u64;
         gaps += events.iter().filter(|event| event.is_gap).count() as u64;
     }

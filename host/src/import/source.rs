@@ -181,12 +181,8 @@ impl<'a> Text<'a> {
         })
     }
 
-    /// Puts a refusal at its line. A failure of the store is not the file's doing, and stays as it is.
     pub fn at(&self, line: u64, cause: Error) -> Error {
-        match cause {
-            Error::Damaged(_) | Error::Storage(_) => cause,
-            _ => Error::InFile { file: self.source.name.clone(), line, cause: cause.into() },
-        }
+        Error::in_file(&self.source.name, line, cause)
     }
 }
 

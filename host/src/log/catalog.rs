@@ -6,11 +6,13 @@ use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
 
 use super::Log;
+use super::command::Command;
 use super::emits::Handled;
 use super::wiring::Wiring;
-use crate::model::{Definition, Error, Limit, Position, Result, Selection};
+use crate::database::Turn;
+use crate::model::{Conflict, Definition, Error, Limit, Position, Result, Selection};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct VersionId(pub u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +87,13 @@ pub(super) fn find(connection: &Connection, name: &str, role: Role) -> Result<Op
         skips,
         terms,
     }))
+}
+
+/// Whether the version exists, and has that role.
+pub(super) fn is(connection: &Connection, version: VersionId, role: Role) -> Result<bool> {
+    let mut statement =
+        connection.prepare_cached("SELECT 1 FROM versions WHERE id = ? AND role = ?")?;
+    Ok(statement.exists((version.0, role.as_str()))?)
 }
 
 fn delete(connection: &Connection, name: &str, role: Role) -> Result<()> {
@@ -173,8 +182,20 @@ impl Log {
         definition: &str,
         terms: Terms,
     ) -> Result<Version> {
+        let (name, digest, definition) = (name.into(), digest.into(), definition.into());
+        self.submit(Command::AddVersion { name, digest, definition, terms }, wasm)
+    }
+
+    pub(super) fn add_version_now(
+        &self,
+        turn: Turn<'_>,
+        name: &str,
+        (digest, wasm): (&str, &[u8]),
+        definition: &str,
+        terms: Terms,
+    ) -> Result<Version> {
         let (limits, from) = (self.limits()?, Definition::parse(definition)?.from);
-        self.change(|connection| {
+        self.change(turn, |connection| {
             check_results(connection, name, &from)?;
             delete(connection, name, Role::Candidate)?;
             let (role, number) = match find(connection, name, Role::Live)? {
@@ -213,32 +234,65 @@ impl Log {
 
     /// Makes the candidate or the previous version live, and `live` the previous one.
     pub fn take_over(&self, live: &Version, new: &Version) -> Result<()> {
-        let name = &live.name;
-        self.change(|connection| {
-            let set_role = |version: &Version, role: &str| {
-                connection
-                    .execute("UPDATE versions SET role = ? WHERE id = ?", (role, version.id.0))
+        self.submit(Command::TakeOver { name: live.name.clone(), live: live.id, new: new.id }, &[])
+    }
+
+    pub(super) fn take_over_now(
+        &self,
+        turn: Turn<'_>,
+        name: &str,
+        live: VersionId,
+        new: VersionId,
+    ) -> Result<()> {
+        self.change(turn, |connection| {
+            // Every machine builds a version that nobody waits for.
+            if is(connection, new, Role::Live)? {
+                return Ok(());
+            }
+            let next =
+                [find(connection, name, Role::Candidate)?, find(connection, name, Role::Previous)?];
+            let (Some(new), true) = (
+                next.into_iter().flatten().find(|it| it.id == new),
+                is(connection, live, Role::Live)?,
+            ) else {
+                return Err(Conflict::Overtaken(name.into()).into());
+            };
+            let set_role = |version: VersionId, role: &str| {
+                connection.execute("UPDATE versions SET role = ? WHERE id = ?", (role, version.0))
             };
             // Out of the way of the other two, whichever of them it was.
-            set_role(new, "")?;
+            set_role(new.id, "")?;
             delete(connection, name, Role::Previous)?;
             set_role(live, Role::Previous.as_str())?;
-            set_role(new, Role::Live.as_str())?;
-            release_claims(connection, live.id)?;
+            set_role(new.id, Role::Live.as_str())?;
+            release_claims(connection, live)?;
             Handled::all_up_to(new.terms.emits_after).save(connection, name)
         })
     }
 
     /// Forgets a version that has failed to take over. The previous one stays, without its claims.
     pub fn give_up(&self, version: &Version) -> Result<()> {
-        self.change(|connection| {
-            release_claims(connection, version.id)?;
-            delete(connection, &version.name, Role::Candidate)
+        self.submit(Command::GiveUp { name: version.name.clone(), version: version.id }, &[])
+    }
+
+    pub(super) fn give_up_now(&self, turn: Turn<'_>, name: &str, version: VersionId) -> Result<()> {
+        self.change(turn, |connection| {
+            if is(connection, version, Role::Candidate)? {
+                delete(connection, name, Role::Candidate)
+            } else if is(connection, version, Role::Previous)? {
+                release_claims(connection, version)
+            } else {
+                Ok(())
+            }
         })
     }
 
     pub fn remove_projection(&self, name: &str) -> Result<()> {
-        self.change(|connection| {
+        self.submit(Command::Remove { name: name.into() }, &[])
+    }
+
+    pub(super) fn remove_now(&self, turn: Turn<'_>, name: &str) -> Result<()> {
+        self.change(turn, |connection| {
             connection.execute("DELETE FROM paused WHERE projection = ?", [name])?;
             let roles = [Role::Candidate, Role::Live, Role::Previous];
             roles.into_iter().try_for_each(|role| delete(connection, name, role))
@@ -246,8 +300,17 @@ impl Log {
     }
 
     pub fn set_terms(&self, version: VersionId, terms: Terms) -> Result<()> {
+        self.submit(Command::SetTerms { version, terms }, &[])
+    }
+
+    pub(super) fn set_terms_now(
+        &self,
+        turn: Turn<'_>,
+        version: VersionId,
+        terms: Terms,
+    ) -> Result<()> {
         let (sql, terms) = ("UPDATE versions SET terms = ? WHERE id = ?", serde_json::json!(terms));
-        self.change(|connection| {
+        self.change(turn, |connection| {
             Ok(connection.execute(sql, (terms.to_string(), version.0)).map(drop)?)
         })
     }
@@ -257,7 +320,11 @@ impl Log {
     }
 
     pub fn set_paused(&self, name: &str, is_paused: bool) -> Result<()> {
-        self.change(|connection| {
+        self.submit(Command::SetPaused { name: name.into(), is_paused }, &[])
+    }
+
+    pub(super) fn set_paused_now(&self, turn: Turn<'_>, name: &str, is_paused: bool) -> Result<()> {
+        self.change(turn, |connection| {
             find(connection, name, Role::Live)?.ok_or_else(|| no_such_projection(name))?;
             let sql = match is_paused {
                 true => "INSERT OR IGNORE INTO paused VALUES (?)",
@@ -268,10 +335,18 @@ impl Log {
     }
 
     pub fn add_skip(&self, version: VersionId, position: Position) -> Result<()> {
-        self.change(|connection| {
-            connection
-                .execute("INSERT OR IGNORE INTO skips VALUES (?, ?)", (version.0, position.0))?;
-            Ok(())
+        self.submit(Command::Skip { version, position }, &[])
+    }
+
+    pub(super) fn skip_now(
+        &self,
+        turn: Turn<'_>,
+        version: VersionId,
+        position: Position,
+    ) -> Result<()> {
+        let sql = "INSERT OR IGNORE INTO skips SELECT id, ? FROM versions WHERE id = ?";
+        self.change(turn, |connection| {
+            Ok(connection.execute(sql, (position.0, version.0)).map(drop)?)
         })
     }
 }

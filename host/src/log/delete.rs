@@ -6,7 +6,9 @@ use rusqlite::Connection;
 use serde::Serialize;
 
 use super::block::Block;
+use super::command::Command;
 use super::{Log, links, owners, stream_index};
+use crate::database::Turn;
 use crate::model::link::is_link;
 use crate::model::{Conflict, Error, Result, Revision};
 
@@ -42,7 +44,16 @@ impl Losses {
 impl Log {
     /// Deletes one event, or with no `revision` the whole stream.
     pub fn delete(&self, stream: &str, revision: Option<Revision>) -> Result<Deleted> {
-        let deleted = self.change(|connection| {
+        self.submit(Command::Delete { stream: stream.into(), revision }, &[])
+    }
+
+    pub(super) fn delete_now(
+        &self,
+        turn: Turn<'_>,
+        stream: &str,
+        revision: Option<Revision>,
+    ) -> Result<Deleted> {
+        let deleted = self.change(turn, |connection| {
             if let Some(projection) = owners::linker(connection, stream)? {
                 return Err(Conflict::Owned { stream: stream.into(), projection }.into());
             }

@@ -5,9 +5,12 @@ use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
 
+use super::catalog::{self, Role, VersionId};
+use super::command::Command;
 use super::{Log, Writer};
-use crate::database::Size;
+use crate::database::{Size, Turn};
 use crate::model::{Emit, Position, Result};
 use crate::wire;
 
@@ -18,7 +21,7 @@ const ANY_SOURCE: &str = "*";
 ///
 /// A projection's links can appear at positions that their reader passed long ago, and are new input
 /// all the same. So each projection that makes them is counted apart from the log.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Handled(BTreeMap<String, u64>);
 
 impl Handled {
@@ -65,6 +68,9 @@ impl Handled {
 /// Takes an emitted event, with its stream and the arrival of its input.
 pub(crate) type EachEmit<'a> = dyn FnMut(u64, &str, &Emit) -> Result<()> + 'a;
 
+/// What an [`EachEmit`] takes, as a line of a command's body.
+pub(super) type Sent = (u64, String, Emit);
+
 impl Log {
     pub fn handled(&self, name: &str) -> Result<Handled> {
         Handled::load(&*self.database.connection()?, name)
@@ -82,19 +88,43 @@ impl Log {
 
     /// Writes those of `emits` whose input is new, and notes that all of `handled` now is not.
     ///
-    /// Returns how many it wrote. The emits must all be for input within `handled`.
+    /// Returns how many it wrote. The emits must all be for input within `handled`. A version that is no longer
+    /// live writes and notes nothing, and so leaves that input to its successor.
     pub fn emit(
         &self,
         name: &str,
+        version: VersionId,
         handled: &Handled,
         emits: impl FnOnce(&mut EachEmit<'_>) -> Result<()>,
     ) -> Result<u64> {
-        if self.handled(name)?.covers_all(handled) {
+        let before = self.handled(name)?;
+        if before.covers_all(handled) {
             return Ok(0);
+        } else if !self.is_shared() {
+            return self.emit_now(Turn::Alone, name, version, handled, emits);
         }
+        let mut body = self.database.new_body();
+        emits(&mut |arrival, stream, emit| match before.covers(&emit.source, arrival) {
+            true => Ok(()),
+            false => body.add_line(&(arrival, stream, emit)),
+        })?;
+        self.propose(&Command::Emit { name: name.into(), version, handled: handled.clone() }, body)
+    }
+
+    pub(super) fn emit_now(
+        &self,
+        turn: Turn<'_>,
+        name: &str,
+        version: VersionId,
+        handled: &Handled,
+        emits: impl FnOnce(&mut EachEmit<'_>) -> Result<()>,
+    ) -> Result<u64> {
         // Each event has its own time.
-        self.write(Timestamp::UNIX_EPOCH, Size::Small, |writer| {
+        self.write(turn, Timestamp::UNIX_EPOCH, Size::Small, |writer| {
             let connection = writer.connection();
+            if !catalog::is(connection, version, Role::Live)? {
+                return Ok(0);
+            }
             let before = Handled::load(connection, name)?;
             emits(&mut |arrival, stream, emit| match before.covers(&emit.source, arrival) {
                 true => Ok(()),

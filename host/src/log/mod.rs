@@ -2,13 +2,16 @@
 //!
 //! Writes read no clock and no results, so the same commands give the same log anywhere.
 
+mod appends;
 mod audit;
 mod block;
 mod catalog;
 mod check;
+mod command;
 mod delete;
 mod emits;
 mod ids;
+mod imports;
 mod links;
 mod owners;
 mod scan;
@@ -18,6 +21,7 @@ mod tag_index;
 mod wiring;
 mod writer;
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
@@ -25,19 +29,22 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
+pub(crate) use self::appends::{among, part};
 use self::block::HEAD;
 pub(crate) use self::block::{Block, Cursor, owned, parse_line};
 pub(crate) use self::catalog::{Role, Terms, Version, VersionId};
 pub(crate) use self::check::Incoming;
+use self::command::Command;
 pub use self::delete::Deleted;
 pub(crate) use self::emits::{Handled, emitted_by};
+pub(crate) use self::imports::Rows;
 pub(crate) use self::links::{Early, stored_vias, target_of};
 pub(crate) use self::owners::Claim;
 pub(crate) use self::scan::Candidates;
 pub(crate) use self::wiring::{Feeders, Node, Tie, Wiring, tied};
 pub(crate) use self::writer::{Part, Writer};
-use crate::database::{self, Database, Format, IfDamaged, Lease, PageCache, Size};
-use crate::model::{Limit, Limits, Position, Result};
+use crate::database::{self, Database, Format, IfDamaged, Lease, Orderer, PageCache, Size, Turn};
+use crate::model::{Error, Limit, Limits, Position, Result};
 
 /// `secure_delete` is for deletes, and for the copies that the last block would leave as it grows.
 static FORMAT: Format = Format {
@@ -76,6 +83,8 @@ pub(crate) struct Log {
     database: Database,
     /// As it was last loaded. Every read that waits needs it, and it grows with the projections.
     wiring: Mutex<Option<Arc<Wiring>>>,
+    /// None on one machine.
+    pub orderer: Option<Arc<dyn Orderer>>,
 }
 
 impl Log {
@@ -83,12 +92,13 @@ impl Log {
         Ok(Self {
             database: Database::open(path, &FORMAT, creation_lock)?,
             wiring: Mutex::default(),
+            orderer: None,
         })
     }
 
     /// A log that is open already, as it is at the first read through this.
     pub fn frozen(path: PathBuf) -> Self {
-        Self { database: Database::frozen(path, &FORMAT), wiring: Mutex::default() }
+        Self { database: Database::frozen(path, &FORMAT), wiring: Mutex::default(), orderer: None }
     }
 
     pub fn path(&self) -> &Path {
@@ -134,8 +144,8 @@ impl Log {
     }
 
     /// Commits a change that can outdate results without moving the log's end.
-    fn change<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        self.database.write(|connection| {
+    fn change<T>(&self, turn: Turn<'_>, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.connection()?.write_in(turn, |connection| {
             end_epoch(connection)?;
             work(connection)
         })
@@ -143,7 +153,14 @@ impl Log {
 
     /// Has readers look again at what they took to be up to date.
     pub fn start_epoch(&self) -> Result<()> {
-        self.change(|_| Ok(()))
+        self.change(Turn::Private, |_| Ok(()))
+    }
+
+    /// Becomes another machine's copy of the log. No results match it afterwards.
+    pub fn install(&self, copy: &mut dyn Read) -> Result<()> {
+        let sql = "UPDATE identity SET log = lower(hex(randomblob(16))), epoch = max(epoch, ?) + 1";
+        self.database
+            .install(copy, |copy| Ok(copy.execute(sql, [self.moment()?.epoch]).map(drop)?))
     }
 
     pub fn bytes(&self) -> Result<u64> {
@@ -167,11 +184,18 @@ impl Log {
     }
 
     pub fn set_limits(&self, changes: &[(Limit, u64)]) -> Result<()> {
-        self.change(|connection| {
-            changes.iter().try_for_each(|&(limit, value)| {
-                Limits::default().set(limit, value)?;
-                connection
-                    .execute("REPLACE INTO limits VALUES (?, ?)", (limit.to_string(), value))?;
+        let changes = changes.iter().map(|&(limit, value)| (limit.to_string(), value));
+        self.submit(Command::SetLimits(changes.collect()), &[])
+    }
+
+    fn set_limits_now(&self, turn: Turn<'_>, changes: &[(String, u64)]) -> Result<()> {
+        self.change(turn, |connection| {
+            changes.iter().try_for_each(|(name, value)| {
+                // A limit that only a newer foldhost knows is no refusal, since that one sets it.
+                let limit =
+                    name.parse().map_err(|error: Error| Error::Storage(error.to_string()))?;
+                Limits::default().set(limit, *value)?;
+                connection.execute("REPLACE INTO limits VALUES (?, ?)", (name, value))?;
                 Ok(())
             })
         })
@@ -180,6 +204,7 @@ impl Log {
     /// Commits all the events that `work` adds, or none. Those without a time take `now`.
     pub fn write<T>(
         &self,
+        turn: Turn<'_>,
         now: Timestamp,
         size: Size,
         work: impl FnOnce(&mut Writer) -> Result<T>,
@@ -189,10 +214,10 @@ impl Log {
         if size == Size::Bulk {
             PageCache::Appending.give_to(&connection)?;
         }
-        let written = connection.write_sized(size, |connection| {
+        let written = connection.write_sized(turn, size, |connection| {
             let mut writer = Writer::new(connection, &limits, now)?;
             let value = work(&mut writer)?;
-            if writer.added() == 0 {
+            if writer.added() == 0 && !self.is_shared() {
                 // SQLite syncs nothing for a repeat, yet the first write may have been killed between
                 // its commit record and its sync.
                 self.database.sync_wal()?;

@@ -2,9 +2,11 @@
 
 use rusqlite::{Connection, OptionalExtension};
 
-use super::catalog::Version;
+use super::catalog::{self, Role, Version, VersionId};
+use super::command::Command;
 use super::wiring::Wiring;
 use super::{Log, stream_index};
+use crate::database::Turn;
 use crate::model::link::SHORT_LINK;
 use crate::model::names::category;
 use crate::model::{Conflict, Definition, Result};
@@ -139,20 +141,38 @@ impl Log {
         if new.is_empty() {
             return Ok(None);
         }
-        let from = Definition::parse(&version.definition)?.from;
-        self.change(|connection| {
-            let wiring = Wiring::load(connection)?;
-            let upstream = wiring.paths_to(connection, &version.name, &from)?;
-            for &(index, claim) in &new {
+        let owned = |(_, it): &(_, &Claim<'_>)| (it.stream.into(), it.kind.into(), it.is_written);
+        let (name, claims) = (version.name.clone(), new.iter().map(owned).collect());
+        let refusal: Option<Refusal> =
+            self.submit(Command::Claim { name, version: version.id, claims }, &[])?;
+        Ok(refusal.map(|it| Refusal { index: new[it.index].0, ..it }))
+    }
+
+    pub(super) fn claim_now<'a>(
+        &self,
+        turn: Turn<'_>,
+        name: &str,
+        version: VersionId,
+        claims: impl Iterator<Item = Claim<'a>>,
+    ) -> Result<Option<Refusal>> {
+        self.change(turn, |connection| {
+            let all = [Role::Live, Role::Candidate, Role::Previous].into_iter();
+            let mut all = all.filter_map(|role| catalog::find(connection, name, role).transpose());
+            let version = all.find(|it| it.as_ref().map_or(true, |it| it.id == version));
+            let version = version.ok_or_else(|| Conflict::Overtaken(name.into()))??;
+            let (wiring, from) =
+                (Wiring::load(connection)?, Definition::parse(&version.definition)?.from);
+            let upstream = wiring.paths_to(connection, name, &from)?;
+            for (index, claim) in claims.enumerate() {
                 let reason = match upstream.cycle(claim.stream, claim.kind) {
-                    None if claim.is_written => obstacle(connection, version, claim)?,
+                    None if claim.is_written => obstacle(connection, &version, &claim)?,
                     cycle => cycle,
                 };
                 if let Some(reason) = reason {
                     connection.execute_batch("ROLLBACK; BEGIN")?;
                     return Ok(Some(Refusal { index, reason }));
                 }
-                grant(connection, version, claim)?;
+                grant(connection, &version, &claim)?;
             }
             Ok(None)
         })

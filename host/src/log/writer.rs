@@ -216,15 +216,16 @@ impl<'a> Writer<'a> {
         Ok(events)
     }
 
-    /// When the file with this digest was last imported.
-    pub fn time_of_import(&self, digest: &str) -> Result<Option<Timestamp>> {
+    /// Unless it may come `again`, refuses a file whose digest has been imported before.
+    pub fn refuse_repeat(&self, file: &str, digest: &str, again: bool) -> Result<()> {
         let mut statement =
             self.connection.prepare_cached("SELECT time FROM imports WHERE digest = ?")?;
-        statement
-            .query_row([digest], |row| row.get(0))
-            .optional()?
-            .map(block::timestamp)
-            .transpose()
+        match statement.query_row([digest], |row| row.get(0)).optional()?.filter(|_| !again) {
+            Some(time) => {
+                Err(Conflict::Imported { file: file.into(), time: block::timestamp(time)? }.into())
+            }
+            None => Ok(()),
+        }
     }
 
     pub fn note_import(&mut self, digest: &str) -> Result<()> {

@@ -214,6 +214,14 @@ impl Error {
         }
     }
 
+    /// Puts a refusal at its line. A failure of the store is not the file's doing, and stays as it is.
+    pub(crate) fn in_file(file: &str, line: u64, cause: Self) -> Self {
+        match cause {
+            Self::Damaged(_) | Self::Storage(_) => cause,
+            _ => Self::InFile { file: file.into(), line, cause: cause.into() },
+        }
+    }
+
     pub(crate) fn file(path: &Path, cause: impl Display) -> Self {
         Self::Storage(format!("{}: {cause}", path.display()))
     }
@@ -297,6 +305,9 @@ pub enum Conflict {
     /// A tenant of that name exists.
     #[error("there is a tenant {0:?} already")]
     Tenant(String),
+    /// While a version was being built, another node of the cluster has changed the projection.
+    #[error("{0} has been deployed, rolled back or removed through another node meanwhile")]
+    Overtaken(String),
     /// A restore would replace a tenant's data.
     #[error(
         "the tenant {0:?} has data here already; restore into another folder with --data, or pass --force to replace it"

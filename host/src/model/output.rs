@@ -19,7 +19,7 @@ pub(crate) struct Output {
 }
 
 /// An emitted event that is known to be fit for the log.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Emit {
     pub kind: String,
     pub time: i64,

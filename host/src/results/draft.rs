@@ -14,7 +14,7 @@ use super::links::Links;
 use super::preload::Preload;
 use super::tables::Tables;
 use super::{Build, Results, fields, outbox, stored_printed, vanished};
-use crate::database::{self, Lease, PageCache, Size};
+use crate::database::{self, Lease, PageCache, Size, Turn};
 use crate::model::{Output, Position, Result};
 
 /// How much of what a projection prints is kept, counted from the end.
@@ -230,7 +230,7 @@ impl Draft<'_> {
         let staged = self.staged.as_ref().map_or(Ok(0), |it| it.rows(self.connection.get_mut()))?;
         let count = staged + changes.iter().map(|it| it.len() as u64).sum::<u64>();
         let size = if count < BULK_CHANGES { Size::Small } else { Size::Bulk };
-        self.connection.get_mut().write_sized(size, |connection| {
+        self.connection.get_mut().write_sized(Turn::Private, size, |connection| {
             let moved = connection
                 .prepare_cached(
                     "UPDATE _builds SET position = ?, skipped = ?, commits = commits + 1 WHERE id = ? AND position = ?",

@@ -143,6 +143,13 @@ impl Results {
         Build::select(&*self.database.connection()?, "name = ?", [name])
     }
 
+    /// The projections that have builds.
+    pub fn names(&self) -> Result<Vec<String>> {
+        let connection = self.database.connection()?;
+        let mut names = connection.prepare_cached("SELECT DISTINCT name FROM _builds")?;
+        Ok(names.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
     pub fn serving(&self, name: &str) -> Result<Option<Build>> {
         Build::serving(&*self.database.connection()?, name)
     }
@@ -193,6 +200,9 @@ impl Results {
     /// Makes `build` the one that readers and the SQL view see, in one step.
     pub fn serve(&self, build: &mut Build) -> Result<()> {
         self.database.write(|connection| {
+            if !Build::select(connection, "id = ? AND serving", [build.id])?.is_empty() {
+                return Ok(());
+            }
             drop_builds(connection, "name = ? COLLATE NOCASE AND serving", [&build.name])?;
             if connection.execute("UPDATE _builds SET serving = TRUE WHERE id = ?", [build.id])?
                 == 0

@@ -74,6 +74,7 @@ impl Call {
         work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
     ) -> Answer<T> {
         let tenant = self.tenant().clone();
+        tenant.catch_up(Freshness::default()).await?;
         let changing = self.tenant().run(lane, move |store| {
             let outcome = work(store);
             keeper::notice_change(&tenant);

@@ -14,6 +14,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::node::{BRIEFLY, FOR_TOKEN};
 use super::problem::Answer;
 use super::shared::Shared;
 use super::tenant::Tenant;
@@ -39,6 +40,8 @@ pub(super) struct Pass {
     pub is_admin: bool,
     /// With a place among its requests, which an answer that goes on must hold on to.
     pub tenant: Option<(Arc<Tenant>, Arc<OwnedSemaphorePermit>)>,
+    /// Another node serves its tenant.
+    is_elsewhere: bool,
     pub path: HashMap<String, String>,
     pub token_hash: String,
 }
@@ -88,11 +91,21 @@ impl Gate {
             .ok_or_else(|| {
                 unknown("this needs a token: send `Authorization: Bearer TOKEN`, or give --token")
             })?;
-        let token_hash = hash(secret.trim());
-        let token = self
-            .shared
-            .grant(&token_hash)
-            .ok_or_else(|| unknown("this token is unknown, or has been revoked"))?;
+        let grant = async |hash: &str| {
+            if let (None, Some(node)) = (self.shared.grant(hash), &self.shared.node) {
+                // It may just have been made through another node.
+                node.registry.try_barrier(BRIEFLY).await;
+            }
+            self.shared
+                .grant(hash)
+                .ok_or_else(|| unknown("this token is unknown, or has been revoked"))
+        };
+        let mut token_hash = hash(secret.trim());
+        let mut token = grant(&token_hash).await?;
+        let forwarded = request.headers.get(FOR_TOKEN).filter(|_| token.tenant.is_none());
+        if let Some(real) = forwarded.and_then(|value| value.to_str().ok()) {
+            (token, token_hash) = (grant(real).await?, real.into());
+        }
 
         let method = if request.method == Method::HEAD {
             "get".into()
@@ -124,9 +137,28 @@ impl Gate {
             ))
             .into());
         }
-        let tenant = match name {
-            Some(name) => {
-                let tenant = self.shared.tenant(name).await?;
+        // Any node can remove a tenant.
+        let tenant = match name.filter(|_| route != "/v1/tenants/{tenant}") {
+            Some(name) if forwarded.is_some() => Some(self.shared.tenant(name).await?),
+            Some(name) => self.shared.find_tenant(name).await?,
+            None => None,
+        };
+        let is_elsewhere = name.is_some() && tenant.is_none() && route != "/v1/tenants/{tenant}";
+        let replica = match (&tenant, &self.shared.node) {
+            (Some(tenant), _) => tenant.replica.as_ref(),
+            (None, node) => {
+                node.as_ref().filter(|_| rule.scope == Some(Scope::Admin)).map(|it| &it.registry)
+            }
+        };
+        if let Some(replica) = replica {
+            replica.be_ready().await?;
+            // Reads that can be told to be stale see to it themselves.
+            if method == "get" && !rule.query.iter().any(|name| name == "stale") {
+                replica.try_barrier(BRIEFLY).await;
+            }
+        }
+        let tenant = match tenant {
+            Some(tenant) => {
                 let busy = |_| {
                     Error::Busy("this tenant has half of the server's connections in use; see --max-connections".into())
                 };
@@ -139,6 +171,7 @@ impl Gate {
             shared: self.shared.clone(),
             is_admin: token.tenant.is_none(),
             tenant,
+            is_elsewhere,
             path,
             token_hash,
         })
@@ -162,6 +195,13 @@ pub(super) async fn guard(
     let (started, (mut parts, body)) = (Instant::now(), request.into_parts());
     let method = parts.method.clone();
     let response = match gate.admit(route.as_str(), path, &parts).await {
+        Ok(pass)
+            if pass.is_elsewhere
+                && let Some(node) = &gate.shared.node =>
+        {
+            let (tenant, request) = (pass.path["tenant"].clone(), Request::from_parts(parts, body));
+            node.forward(&tenant, pass, request).await.map_err(Problem::from).into_response()
+        }
         Ok(pass) => {
             let pass = Arc::new(pass);
             parts.extensions.insert(pass.clone());

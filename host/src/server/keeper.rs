@@ -28,7 +28,7 @@ pub(super) fn notice_change(tenant: &Arc<Tenant>) {
 /// Carries on what was left when the last server stopped, a tenant at a time.
 pub(super) async fn resume_all(shared: Arc<Shared>) {
     let listing = shared.clone();
-    for name in blocking(move || listing.tenants.names()).await.unwrap_or_default() {
+    for name in blocking(move || listing.tenants.folders()).await.unwrap_or_default() {
         if let Ok(tenant) = shared.tenant(&name).await {
             survey(&tenant).await;
         }
@@ -36,6 +36,12 @@ pub(super) async fn resume_all(shared: Arc<Shared>) {
 }
 
 async fn survey(tenant: &Arc<Tenant>) {
+    // A log that is still being replayed would have long-gone versions folded.
+    if let Some(replica) = &tenant.replica
+        && replica.be_ready().await.is_err()
+    {
+        return retry_if(!tenant.is_closed(), tenant);
+    }
     let list = |store: &Store| {
         let with_deploy = |name: String| Ok((store.detached(&name)?.is_some(), name));
         store.projections()?.into_iter().map(with_deploy).collect::<Result<Vec<_>>>()
@@ -44,7 +50,19 @@ async fn survey(tenant: &Arc<Tenant>) {
         Ok(projections) => projections,
         Err(error) => return retry_if(complain(tenant, "", &error), tenant),
     };
-    tenant.lags.lock().retain(|name, _| projections.iter().any(|(_, live)| live == name));
+    let gone = tenant
+        .lags
+        .lock()
+        .extract_if(|name, _| projections.iter().all(|(_, live)| live != name))
+        .count();
+    if tenant.replica.is_some() {
+        tenant.keep_doing("drop removed", |tenant| async move {
+            _ = tenant.run(Lane::Background, Store::drop_removed).await;
+        });
+        if gone > 0 {
+            tenant.folded.send_replace(());
+        }
+    }
     if projections.is_empty() {
         tenant.keep_doing("erase", |tenant| async move {
             _ = tenant
@@ -57,6 +75,12 @@ async fn survey(tenant: &Arc<Tenant>) {
             let name = name.clone();
             tenant.keep_doing(&format!("deploy {name}"), move |tenant| {
                 finish_deploy(tenant, name.clone())
+            });
+        }
+        if tenant.replica.is_some() {
+            let name = name.clone();
+            tenant.keep_doing(&format!("prepare {name}"), move |tenant| {
+                prepare(tenant, name.clone())
             });
         }
         tenant.keep_doing(&format!("follow {name}"), move |tenant| follow(tenant, name.clone()));
@@ -121,11 +145,17 @@ fn complain(tenant: &Tenant, projection: &str, error: &Error) -> bool {
     is_failure
 }
 
+/// Whatever goes wrong is met again when the version takes over.
+async fn prepare(tenant: Arc<Tenant>, name: String) {
+    _ = tenant.run(Lane::Prepares, move |store| store.prepare(&name)).await;
+}
+
 async fn finish_deploy(tenant: Arc<Tenant>, name: String) {
     let projection = name.clone();
     match tenant.run(Lane::Long, move |store| store.finish_deploy(&projection)).await {
         Ok(None) => return,
         Ok(Some(deployed)) => {
+            tenant.failed_deploys.lock().remove(&name);
             tracing::info!(
                 tenant = tenant.name,
                 projection = name,

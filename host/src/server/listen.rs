@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use futures_util::future::OptionFuture;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
@@ -103,6 +104,7 @@ impl Listening {
             _ = futures_util::future::join_all(accepting) => {}
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
+            Some(()) = OptionFuture::from(shared.node.as_ref().map(|it| it.link.halted.cancelled())) => {}
         }
         tracing::info!("shutting down");
         drop(self.listeners);

@@ -11,6 +11,7 @@ mod gate;
 mod keeper;
 mod listen;
 mod metrics;
+mod node;
 mod open;
 mod problem;
 mod routes;
@@ -26,9 +27,13 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use self::node::Node;
+pub use self::node::leave;
 use self::sessions::Sessions;
 use self::shared::Shared;
 use crate::child::WORKER_STACK_BYTES;
+use crate::cluster::Nats;
+use crate::database;
 use crate::files::Lock;
 use crate::model::{Error, Result, names};
 use crate::protocol::{self, ADMIN_TOKEN, Code, SERVER_LOCK, SERVER_URL};
@@ -59,6 +64,8 @@ pub struct Server {
     pub max_connections: Option<usize>,
     /// How long a client may keep the server waiting: for a request, or to take an answer.
     pub patience: Duration,
+    /// Makes it a node of a cluster.
+    pub nats: Option<Nats>,
     sessions: Arc<Sessions>,
 }
 
@@ -74,6 +81,7 @@ impl Server {
             cors: Vec::new(),
             max_connections: None,
             patience: Duration::from_secs(30),
+            nats: None,
             sessions: Arc::default(),
         }
     }
@@ -93,32 +101,39 @@ impl Server {
                 self.listen
             )));
         }
+        let is_unnamed = self.nats.as_ref().is_some_and(|it| it.advertised.is_none());
+        if is_unnamed && self.listen.ip().is_unspecified() {
+            return Err(Error::Input(format!(
+                "other nodes cannot reach this one at {}; give --advertise with its URL",
+                self.listen
+            )));
+        }
         let tls = self.tls.as_ref().map(|(chain, key)| listen::acceptor(chain, key)).transpose()?;
-        let (files, tenants) = (raise_file_limit()?, Tenants::open(&self.data)?);
+        let (files, mut tenants) = (raise_file_limit()?, Tenants::open(&self.data)?);
         let _serving = self.lock()?;
         let (url_file, token_file) = (self.data.join(SERVER_URL), self.data.join(ADMIN_TOKEN));
         _ = std::fs::remove_file(&url_file);
-        if tenants.existing("default").is_err() {
-            tenants.create("default")?;
-        }
-        let kept = std::fs::read_to_string(&token_file).unwrap_or_default();
-        if !tenants.grants()?.contains_key(&hash(kept.trim())) {
-            write_private(&token_file, &tenants.create_token(None, &[Scope::Admin])?.token)?;
-        }
-
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
             .thread_stack_size(WORKER_STACK_BYTES)
             .build()
             .map_err(|error| Error::Storage(format!("cannot start the server: {error}")))?;
-        let shared = Arc::new(Shared::new(self, tenants, files as usize)?);
+        let node = self.nats.as_ref().map(|it| runtime.block_on(Node::connect(it, &mut tenants)));
+        let shared = Arc::new(Shared::new(self, tenants, node.transpose()?, files as usize)?);
         let router = routes::router(&shared, &self.cors)?;
         let served = runtime.block_on(async {
+            let (starting, file) = (shared.clone(), token_file.clone());
+            shared::blocking(move || start(&starting, &file)).await?;
             let listening = listen::bind(self.listen, tls).await?;
             write_private(&url_file, &listening.local_url)?;
             ready(&listening.url, &token_file);
             tokio::spawn(keeper::resume_all(shared.clone()));
             tokio::spawn(keep_house(shared.clone()));
+            if let Some(nats) = &self.nats {
+                let url = nats.advertised.as_ref().unwrap_or(&listening.url).trim_end_matches('/');
+                tokio::spawn(node::answer_peers(shared.clone(), url.into()));
+                tokio::spawn(node::keep_sweeping(shared.clone()));
+            }
             listening.serve(&shared, router).await;
             Ok(())
         });
@@ -126,7 +141,8 @@ impl Server {
         // What is still being folded is as safe as after a crash, and is carried on at the next start.
         runtime.shutdown_timeout(Duration::from_secs(1));
         shared.open.close_all();
-        served.and(shared.record_usage())
+        let verdict = shared.node.as_ref().map_or(Ok(()), |node| node.link.verdict());
+        verdict.and(served).and(shared.record_usage())
     }
 
     fn lock(&self) -> Result<Lock> {
@@ -139,6 +155,24 @@ impl Server {
         }
         Err(Error::Input(format!("another server is running on {}", self.data.display())))
     }
+}
+
+/// Sees to it that there is a tenant, and an admin's token.
+fn start(shared: &Arc<Shared>, token_file: &Path) -> Result<()> {
+    let tenants = &shared.tenants;
+    match &shared.node {
+        Some(node) => node::join(shared, node)?,
+        None if tenants.file().place()?.is_some() => return Err(database::not_alone()),
+        None if tenants.existing("default").is_err() => tenants.create("default")?,
+        None => {}
+    }
+    let mut token = std::fs::read_to_string(token_file).unwrap_or_default().trim().to_owned();
+    if !tenants.grants()?.contains_key(&hash(&token)) {
+        token = shared.create_token(None, &[Scope::Admin])?.token;
+        write_private(token_file, &token)?;
+    }
+    _ = shared.admin_token.set(token);
+    shared.reload_grants()
 }
 
 /// Returns how many files to reckon with.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use lru::LruCache;
 use parking_lot::Mutex;
 
+use crate::cluster::Replica;
 use crate::guest::{Meter, Programs};
 use crate::model::Result;
 use crate::store::Store;
@@ -47,13 +48,19 @@ impl OpenStores {
     }
 
     /// The caller keeps others from opening the same tenant.
-    pub fn get_or_open(&self, name: &str, meter: &Arc<Meter>) -> Result<Arc<Store>> {
+    pub fn get_or_open(
+        &self,
+        name: &str,
+        meter: &Arc<Meter>,
+        replica: Option<&Arc<Replica>>,
+    ) -> Result<Arc<Store>> {
         if let Some((store, used)) = self.state.lock().stores.get_mut(name) {
             *used = Instant::now();
             return Ok(store.clone());
         }
         self.make_room();
         let opened = Store::open_tenant(&self.data, name).map(|store| {
+            let store = store.ordered_by(replica.map(|it| it.clone() as _));
             Arc::new(
                 store.with_helper(&self.helper).among_others(self.programs.clone(), meter.clone()),
             )

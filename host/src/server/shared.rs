@@ -3,7 +3,7 @@
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -12,16 +12,21 @@ use tokio_util::sync::CancellationToken;
 
 use super::Server;
 use super::metrics::Metrics;
+use super::node::Node;
 use super::open::OpenStores;
 use super::sessions::Sessions;
 use super::tenant::Tenant;
+use crate::cluster::Replica;
 use crate::model::{Error, Result};
 use crate::store::Store;
-use crate::tenants::{Tenants, Token};
+use crate::tenants::{NewToken, Scope, Tenants, Token, no_such_tenant};
 
 pub(super) struct Shared {
     pub data: PathBuf,
     pub tenants: Tenants,
+    /// None on one machine.
+    pub node: Option<Node>,
+    pub admin_token: OnceLock<String>,
     pub open: Arc<OpenStores>,
     pub metrics: Metrics,
     pub sessions: Arc<Sessions>,
@@ -74,7 +79,12 @@ pub(super) async fn blocking_here<T: Send + 'static>(
 }
 
 impl Shared {
-    pub fn new(server: &Server, tenants: Tenants, files: usize) -> Result<Self> {
+    pub fn new(
+        server: &Server,
+        tenants: Tenants,
+        node: Option<Node>,
+        files: usize,
+    ) -> Result<Self> {
         let data =
             std::path::absolute(&server.data).map_err(|error| Error::file(&server.data, error))?;
         Ok(Self {
@@ -82,6 +92,8 @@ impl Shared {
             grants: tenants.grants()?.into(),
             data,
             tenants,
+            node,
+            admin_token: OnceLock::new(),
             metrics: Metrics::new(),
             sessions: server.sessions.clone(),
             max_connections: server.max_connections.unwrap_or(files / 4),
@@ -106,20 +118,41 @@ impl Shared {
         Ok(())
     }
 
-    pub async fn tenant(self: &Arc<Self>, name: &str) -> Result<Arc<Tenant>> {
-        if let Some(tenant) = self.known.lock().get(name) {
-            return Ok(tenant.clone());
+    /// The tenant, if this server keeps it. In a cluster, None if another node does.
+    pub async fn find_tenant(self: &Arc<Self>, name: &str) -> Result<Option<Arc<Tenant>>> {
+        let known = || self.known.lock().get(name).cloned();
+        if let Some(tenant) = known() {
+            return Ok(Some(tenant));
         }
-        let (shared, name) = (self.clone(), name.to_owned());
-        blocking(move || {
-            let _managing = shared.managing.lock();
-            shared.tenants.existing(&name)?;
-            let new = || {
-                Tenant::new(&name, shared.open.clone(), shared.max_connections.div_ceil(2)).into()
+        let (shared, owned) = (self.clone(), name.to_owned());
+        let Some(node) = &self.node else {
+            let open = move || {
+                let _managing = shared.managing.lock();
+                shared.tenants.existing(&owned).map(|_| Some(shared.add_tenant(&owned, None)))
             };
-            Ok(shared.known.lock().entry(name.clone()).or_insert_with(new).clone())
-        })
-        .await
+            return blocking(open).await;
+        };
+        let is_member = move || shared.tenants.is_member(&owned);
+        if !node.serves(name) && blocking(is_member.clone()).await? {
+            return Ok(None);
+        }
+        // It may just have been created through another node.
+        node.registry.barrier().await?;
+        match known() {
+            None if node.serves(name) || !blocking(is_member).await? => Err(no_such_tenant(name)),
+            found => Ok(found),
+        }
+    }
+
+    pub async fn tenant(self: &Arc<Self>, name: &str) -> Result<Arc<Tenant>> {
+        let elsewhere = || Error::NotFound(format!("this node does not keep the tenant {name:?}"));
+        self.find_tenant(name).await?.ok_or_else(elsewhere)
+    }
+
+    pub fn add_tenant(&self, name: &str, replica: Option<Arc<Replica>>) -> Arc<Tenant> {
+        let requests = self.max_connections.div_ceil(2);
+        let new = || Tenant::new(name, self.open.clone(), requests, replica).into();
+        self.known.lock().entry(name.into()).or_insert_with(new).clone()
     }
 
     pub fn known(&self) -> Vec<Arc<Tenant>> {
@@ -127,6 +160,9 @@ impl Shared {
     }
 
     pub fn create_tenant(&self, name: &str) -> Result<()> {
+        if let Some(node) = &self.node {
+            return node.create_tenant(&self.tenants, name);
+        }
         let mut removed = self.managing.lock();
         removed.retain(|(_, store)| store.strong_count() > 0);
         // A store finds its files by their paths, so it would take its successor's for its own.
@@ -138,17 +174,32 @@ impl Shared {
         self.tenants.create(name)
     }
 
-    /// Returns once nothing is at work in the tenant.
+    pub fn create_token(&self, tenant: Option<&str>, scopes: &[Scope]) -> Result<NewToken> {
+        // In a cluster the order keeps this apart from a removal, and applying it needs the lock.
+        let _managing = self.node.is_none().then(|| self.managing.lock());
+        let token = self.tenants.create_token(tenant, scopes)?;
+        self.reload_grants().map(|()| token)
+    }
+
     pub fn remove_tenant(&self, name: &str) -> Result<()> {
+        match &self.node {
+            Some(node) => self.tenants.remove_member(name).map(|()| _ = node.sweep(&self.tenants)),
+            None => {
+                self.tenants.existing(name).and_then(|_| self.drop_tenant(name, Tenants::remove))
+            }
+        }
+    }
+
+    /// Closes the tenant and has `remove` see to its files. Returns once nothing is at work in it.
+    pub fn drop_tenant(&self, name: &str, remove: fn(&Tenants, &str) -> Result<()>) -> Result<()> {
         let mut removed = self.managing.lock();
-        self.tenants.existing(name)?;
         let tenant = self.known.lock().remove(name);
         let store = tenant
             .and_then(|tenant| tenant.close())
             .as_ref()
             .map_or_else(Weak::new, Arc::downgrade);
         removed.push((name.into(), store.clone()));
-        self.tenants.remove(name).and(self.reload_grants())?;
+        remove(&self.tenants, name).and(self.reload_grants())?;
         drop(removed);
         // A fold ends at its next commit, when it finds its lock files gone.
         while store.strong_count() > 0 {

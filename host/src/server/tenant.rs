@@ -8,8 +8,10 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
+use super::node::BRIEFLY;
 use super::open::OpenStores;
 use super::shared::{blocking, blocking_here};
+use crate::cluster::Replica;
 use crate::guest::Meter;
 use crate::model::{Append, Error, Freshness, Limits, Receipt, Result};
 use crate::store::Store;
@@ -40,6 +42,8 @@ pub(super) enum Lane {
     Spools,
     SqlAnswers,
     Backups,
+    /// Versions that other nodes deploy.
+    Prepares,
 }
 
 impl Lane {
@@ -52,6 +56,7 @@ impl Lane {
             | Self::Control
             | Self::Spools
             | Self::SqlAnswers
+            | Self::Prepares
             | Self::Uploads => 4,
             Self::Quick | Self::Background | Self::Follows => 8,
         }
@@ -65,6 +70,8 @@ pub(super) type Queued = (Vec<Append>, Held, oneshot::Sender<Result<Vec<Receipt>
 pub(super) struct Tenant {
     pub name: String,
     pub meter: Arc<Meter>,
+    /// None on one machine.
+    pub replica: Option<Arc<Replica>>,
     /// One for each request that is being served.
     pub requests: Arc<Semaphore>,
     pub body_kib: Arc<Semaphore>,
@@ -96,10 +103,16 @@ async fn acquire(semaphore: Arc<Semaphore>) -> OwnedSemaphorePermit {
 }
 
 impl Tenant {
-    pub fn new(name: &str, open: Arc<OpenStores>, requests: usize) -> Self {
+    pub fn new(
+        name: &str,
+        open: Arc<OpenStores>,
+        requests: usize,
+        replica: Option<Arc<Replica>>,
+    ) -> Self {
         Self {
             name: name.into(),
             meter: Arc::default(),
+            replica,
             requests: Semaphore::new(requests).into(),
             body_kib: Semaphore::new(BODY_KIB as usize).into(),
             written: watch::Sender::default(),
@@ -156,6 +169,7 @@ impl Tenant {
             Freshness::At(_, time) => (Lane::Long, time),
         };
         let started = Instant::now();
+        self.catch_up(freshness).await?;
         let queued =
             async { (self.enter(lane).await, acquire(self.waiting_threads.clone()).await) };
         let turn = tokio::time::timeout(time, queued).await.map_err(|_| Error::Queued)?;
@@ -165,6 +179,18 @@ impl Tenant {
             _ => Freshness::Wait(left),
         };
         blocking_here(self.holding(turn, move |store| work(store, freshness))).await
+    }
+
+    /// In a cluster, waits until this node has all that any has acknowledged, unless stale will do.
+    pub async fn catch_up(&self, freshness: Freshness) -> Result<()> {
+        let (Some(replica), Freshness::Wait(time) | Freshness::At(_, time)) =
+            (&self.replica, freshness)
+        else {
+            return Ok(());
+        };
+        let late =
+            |_| Error::Storage("this node has not caught up with the cluster in time".into());
+        tokio::time::timeout(time.max(BRIEFLY), replica.barrier()).await.map_err(late)?
     }
 
     fn holding<T, H: Send, W: FnOnce(&Store) -> Result<T> + Send>(
@@ -187,9 +213,9 @@ impl Tenant {
         }
     }
 
-    fn store(&self) -> Result<Arc<Store>> {
+    pub fn store(&self) -> Result<Arc<Store>> {
         match &*self.open.lock() {
-            Some(open) => open.get_or_open(&self.name, &self.meter),
+            Some(open) => open.get_or_open(&self.name, &self.meter, self.replica.as_ref()),
             None => Err(Error::NotFound(format!("tenant {:?} has been removed", self.name))),
         }
     }
@@ -214,6 +240,7 @@ impl Tenant {
     /// Refuses all further work, and returns the store if it is open.
     pub fn close(&self) -> Option<Arc<Store>> {
         self.is_closed.store(true, Relaxed);
+        self.replica.iter().for_each(|replica| replica.close());
         let store = self.open.lock().take()?.take(&self.name);
         self.written.send_replace(());
         self.folded.send_replace(());

@@ -204,8 +204,12 @@ impl Store {
     }
 
     fn take_over_detached(&self, name: &str) -> Result<Option<Deployed>> {
-        if self.detached(name)?.is_none() {
-            return Ok(None);
+        match self.detached(name)? {
+            None => return Ok(None),
+            Some(version) if self.log.is_shared() => {
+                return self.race_to_take_over(&version).map(|()| Some(Deployed::new(&version, 0)));
+            }
+            Some(_) => {}
         }
         let (_building, live) = self.lock_existing(name)?;
         let Some(version) = self.detached(name)? else { return Ok(None) };

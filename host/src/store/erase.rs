@@ -27,6 +27,7 @@ impl Store {
         if self.results.erased()? >= began.deletions {
             return Ok(true);
         }
+        self.drop_removed()?;
         if !self.repair_all(Moment { head: Position(0), ..began }, deadline)? {
             return Ok(false);
         }
@@ -60,8 +61,11 @@ impl Store {
             let locks = (
                 Lock::if_free(&self.latch(name, Latch::Build))?,
                 Lock::if_free(&self.latch(name, Latch::Fold))?,
+                Lock::if_free(&self.latch(name, Latch::Prepare))?,
             );
-            let (Some(_building), Some(_folding)) = locks else { return Ok(false) };
+            let (Some(_building), Some(_folding), Some(_preparing)) = locks else {
+                return Ok(false);
+            };
             self.results.drop_unserved(name)?;
         }
         Ok(self.current_build(node, goal)?.is_ok())

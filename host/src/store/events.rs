@@ -8,10 +8,9 @@ use serde_json::json;
 
 use super::Store;
 use super::waits::Wait;
-use crate::database::Size;
 use crate::import::{self, Import, Imported, Source};
 use crate::inputs::{Events, Read};
-use crate::log::{Deleted, Part};
+use crate::log::{Deleted, Part, among, part};
 use crate::model::{
     Append, Error, Expect, Freshness, NewEvent, Receipt, Result, Revision, Selection, Stream,
 };
@@ -36,9 +35,6 @@ impl Store {
 
     /// Makes appends that have nothing to do with each other, in one commit.
     pub(crate) fn append_each(&self, appends: &[&[Append]]) -> Vec<Result<Vec<Receipt>>> {
-        fn part(append: &Append) -> Part<'_> {
-            (&append.stream, append.expect, &append.events)
-        }
         self.append_group(
             &appends.iter().map(|parts| parts.iter().map(part).collect()).collect::<Vec<_>>(),
         )
@@ -48,6 +44,7 @@ impl Store {
         self.retrying(|| self.try_append_group(appends)).unwrap_or_else(|error| {
             let again = |_| match &error {
                 Error::Full(message) => Err(Error::Full(message.clone())),
+                Error::Input(message) => Err(Error::Input(message.clone())),
                 error => Err(Error::Storage(error.to_string())),
             };
             appends.iter().map(again).collect()
@@ -57,37 +54,14 @@ impl Store {
     fn try_append_group(&self, appends: &[Vec<Part<'_>>]) -> Result<Vec<Result<Vec<Receipt>>>> {
         let limits = self.log.limits()?;
         self.check_storage(&limits, 0)?;
-        let mut refusals: Vec<_> = appends.iter().map(|_| self.check_rate(&limits).err()).collect();
-        loop {
-            // The writer cannot take events back, so one that fails half-way has the rest done again without it.
-            let (mut outcomes, mut is_spoiled) = (Vec::new(), false);
-            self.log.write(Timestamp::now(), Size::Small, |writer| {
-                for (parts, refusal) in
-                    appends.iter().zip(&mut refusals).filter(|(_, it)| it.is_none())
-                {
-                    let added = writer.added();
-                    match writer.append(parts) {
-                        Err(error @ (Error::Damaged(_) | Error::Storage(_))) => return Err(error),
-                        Err(error) if writer.added() > added => {
-                            (*refusal, is_spoiled) = (Some(error), true)
-                        }
-                        outcome => outcomes.push(outcome),
-                    }
-                    if is_spoiled {
-                        writer.abandon();
-                        break;
-                    }
-                }
-                Ok(())
-            })?;
-            if !is_spoiled {
-                let mut outcomes = outcomes.into_iter();
-                return Ok(refusals
-                    .into_iter()
-                    .filter_map(|it| it.map(Err).or_else(|| outcomes.next()))
-                    .collect());
-            }
-        }
+        let refusals: Vec<_> = appends.iter().map(|_| self.check_rate(&limits).err()).collect();
+        let allowed = appends.iter().zip(&refusals).filter(|(_, refusal)| refusal.is_none());
+        let allowed: Vec<_> = allowed.map(|(parts, _)| parts.clone()).collect();
+        let outcomes = match allowed.is_empty() {
+            true => Vec::new(),
+            false => self.log.append(Timestamp::now(), &allowed)?,
+        };
+        Ok(among(refusals, outcomes))
     }
 
     /// Imports all of a file's rows or none: NDJSON, a JSON array or CSV, gzipped or not.

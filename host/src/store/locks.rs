@@ -21,11 +21,13 @@ pub(super) enum Latch {
     Yield,
     /// Held while it is being removed. Every fold of it stops at the next commit.
     Stop,
+    /// Held while a version that another machine deploys is built.
+    Prepare,
 }
 
 impl Store {
     pub(super) fn latch(&self, name: &str, latch: Latch) -> PathBuf {
-        let extension = ["build", "fold", "yield", "stop"][latch as usize];
+        let extension = ["build", "fold", "yield", "stop", "prepare"][latch as usize];
         self.folder.join(format!("locks/{}.{extension}", name.to_ascii_lowercase()))
     }
 

@@ -107,8 +107,13 @@ impl Store {
 
     /// One moment of the log, checked, in a file without a name.
     pub(crate) fn copy_log(&self) -> Result<File> {
+        self.note_how_far_folded()?;
+        self.retrying(|| self.log.database().copy())
+    }
+
+    /// A copy of the log has no results to tell how far projections without outputs have got.
+    pub(crate) fn note_how_far_folded(&self) -> Result<()> {
         self.retrying(|| {
-            // A copy has no results to tell how far projections without outputs have got.
             for name in self.projections()? {
                 let _folding = self.seize(&name)?;
                 match self.results.serving(&name)?.map(|build| self.send_emits(&build)) {
@@ -116,7 +121,7 @@ impl Store {
                     _ => {}
                 }
             }
-            self.log.database().copy()
+            Ok(())
         })
     }
 }

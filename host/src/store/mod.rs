@@ -15,6 +15,7 @@ mod quotas;
 mod reads;
 mod refold;
 mod serving;
+mod shared;
 mod status;
 mod waits;
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::Store;
 use super::advance::{Folder, Purpose};
 use crate::fold::End;
-use crate::log::{Handled, Version};
+use crate::log::{Handled, Version, VersionId};
 use crate::model::{Definition, Error, Position, Result};
 use crate::results::Build;
 
@@ -30,6 +30,7 @@ impl Store {
     /// The log decides. If the results file disagrees, after a crash, it is put right here.
     pub(super) fn serving_build(&self, name: &str) -> Result<(Version, Build)> {
         let version = self.log.live_version(name)?;
+        while self.build_after_takeover(&version, None)?.is_some() {}
         let builds = self.results.builds(name)?.into_iter();
         let found =
             builds.filter(|build| is_build_of(build, &version)).max_by_key(|build| build.serving);
@@ -50,6 +51,11 @@ impl Store {
         deadline: Option<Instant>,
         is_for_read: bool,
     ) -> Result<(End, Build)> {
+        if self.log.is_shared()
+            && let Some(old) = self.build_after_takeover(&self.log.live_version(name)?, deadline)?
+        {
+            return Ok((End::OutOfTime, old));
+        }
         let (version, mut build) = self.serving_build(name)?;
         let mut folder = self.follower(&version, deadline)?;
         folder.gives_way = is_for_read;
@@ -96,7 +102,7 @@ impl Store {
             let reached = self.results.serving(&linker)?.map(|linker| linker.position);
             handled.add(linker, build.position.min(reached.unwrap_or(build.position)));
         }
-        self.log.emit(name, &handled, |_| Ok(()))?;
+        self.log.emit(name, version.id, &handled, |_| Ok(()))?;
         Ok(build)
     }
 
@@ -106,7 +112,9 @@ impl Store {
     pub(super) fn send_emits(&self, build: &Build) -> Result<u64> {
         let linkers = build.origins()?.into_iter().map(|origin| origin.name);
         let handled = Handled::up_to(build.position, linkers);
-        let sent = self.log.emit(&build.name, &handled, |each| self.results.emits(build, each))?;
+        let (name, version) = (&build.name, VersionId(build.version));
+        let sent =
+            self.log.emit(name, version, &handled, |each| self.results.emits(build, each))?;
         if self.results.has_emits(build)? {
             self.results.clear_emits(build)?;
         }

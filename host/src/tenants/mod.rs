@@ -1,20 +1,22 @@
 //! What a data folder knows beside each tenant's own files: who may use it, and what they have used.
 
+mod members;
 mod tokens;
 
 use std::env;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::RwLock;
-use rusqlite::OptionalExtension;
 use rusqlite::types::Value;
+use rusqlite::{Connection, OptionalExtension, ToSql};
 use serde::{Deserialize, Serialize};
 
 pub use self::tokens::{NewToken, Scope, Token};
 pub(crate) use self::tokens::{hash, new_secret};
-use crate::database::{Database, Format, IfDamaged};
+use crate::database::{Database, Format, IfDamaged, Orderer, Turn};
 use crate::files;
 use crate::guest::Meter;
 use crate::model::{Conflict, Error, Result, names};
@@ -22,7 +24,7 @@ use crate::store::{Store, tenant_folder};
 
 static FORMAT: Format = Format {
     application_id: i32::from_be_bytes(*b"FHte"),
-    steps: &[include_str!("format-1.sql")],
+    steps: &[include_str!("format-1.sql"), include_str!("format-2.sql")],
     pragmas: "PRAGMA synchronous = FULL;",
     check: |_| Ok(()),
     if_damaged: IfDamaged::Fence(
@@ -56,6 +58,35 @@ pub(crate) struct Tenants {
     database: Database,
     /// Written while readings are in neither their meters nor the totals.
     recording: RwLock<()>,
+    /// None on one machine.
+    pub orderer: Option<Arc<dyn Orderer>>,
+}
+
+pub(crate) fn no_such_tenant(name: &str) -> Error {
+    Error::NotFound(format!(
+        "there is no tenant {name:?}; `foldhost tenant create {name}` makes it"
+    ))
+}
+
+fn forget(connection: &Connection, name: &str) -> Result<()> {
+    connection.execute("DELETE FROM tokens WHERE tenant = ?", [name])?;
+    Ok(connection.execute("DELETE FROM usage WHERE tenant = ?", [name]).map(drop)?)
+}
+
+/// Has `to` hold the same of those rows as `from`. The table has four columns.
+fn copy_rows(
+    from: &Connection,
+    to: &Connection,
+    table: &str,
+    condition: &str,
+    values: &[&dyn ToSql],
+) -> Result<()> {
+    to.execute(&format!("DELETE FROM {table} WHERE {condition}"), values)?;
+    let mut rows = from.prepare(&format!("SELECT * FROM {table} WHERE {condition}"))?;
+    for row in rows.query_map(values, |row| <(Value, Value, Value, Value)>::try_from(row))? {
+        to.execute(&format!("REPLACE INTO {table} VALUES (?, ?, ?, ?)"), row?)?;
+    }
+    Ok(())
 }
 
 impl Tenants {
@@ -65,16 +96,14 @@ impl Tenants {
         let folder = data.join("tenants");
         files::create_folder(&folder)?;
         let database = Database::open(data.join(FILE), &FORMAT, &folder.join("all.lock"))?;
-        Ok(Self { data, database, recording: RwLock::default() })
+        Ok(Self { data, database, recording: RwLock::default(), orderer: None })
     }
 
     /// The tenant's folder, if there is such a tenant.
     pub fn existing(&self, name: &str) -> Result<PathBuf> {
-        Some(tenant_folder(&self.data, name)?).filter(|folder| folder.is_dir()).ok_or_else(|| {
-            Error::NotFound(format!(
-                "there is no tenant {name:?}; `foldhost tenant create {name}` makes it"
-            ))
-        })
+        Some(tenant_folder(&self.data, name)?)
+            .filter(|folder| folder.is_dir())
+            .ok_or_else(|| no_such_tenant(name))
     }
 
     pub fn create(&self, name: &str) -> Result<()> {
@@ -86,7 +115,17 @@ impl Tenants {
         Store::open_tenant(&self.data, name).map(drop)
     }
 
+    /// In a cluster, those of all nodes.
     pub fn names(&self) -> Result<Vec<String>> {
+        if self.orderer.is_some() {
+            Ok(self.members()?.into_keys().collect())
+        } else {
+            self.folders()
+        }
+    }
+
+    /// The tenants whose files are here.
+    pub fn folders(&self) -> Result<Vec<String>> {
         let folder = self.scratch();
         let entries = std::fs::read_dir(&folder).map_err(|error| Error::file(&folder, error))?;
         let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
@@ -100,6 +139,11 @@ impl Tenants {
         let folder = self.existing(name)?;
         self.forget(name)?;
         files::remove_folder(&folder)
+    }
+
+    /// For a node that no longer keeps the tenant.
+    pub fn remove_files(&self, name: &str) -> Result<()> {
+        self.existing(name).map_or(Ok(()), |folder| files::remove_folder(&folder))
     }
 
     /// The file of tokens and usage as it is now, or the part of it that is about `only`.
@@ -121,27 +165,14 @@ impl Tenants {
     /// Takes over the tokens and usage that `other` has for a tenant, or with no name the admins' tokens.
     pub fn adopt(&self, other: &Self, name: Option<&str>) -> Result<()> {
         let source = other.database.connection()?;
-        self.database.write(|connection| {
-            for table in ["tokens", "usage"] {
-                connection.execute(&format!("DELETE FROM {table} WHERE tenant IS ?"), [name])?;
-                let mut rows =
-                    source.prepare(&format!("SELECT * FROM {table} WHERE tenant IS ?"))?;
-                for row in
-                    rows.query_map([name], |row| <(Value, Value, Value, Value)>::try_from(row))?
-                {
-                    connection
-                        .execute(&format!("REPLACE INTO {table} VALUES (?, ?, ?, ?)"), row?)?;
-                }
-            }
-            Ok(())
+        self.database.connection()?.write_in(Turn::Alone, |connection| {
+            let copy = |table| copy_rows(&source, connection, table, "tenant IS ?", &[&name]);
+            copy("tokens").and_then(|()| copy("usage"))
         })
     }
 
     fn forget(&self, name: &str) -> Result<()> {
-        self.database.write(|connection| {
-            connection.execute("DELETE FROM tokens WHERE tenant = ?", [name])?;
-            Ok(connection.execute("DELETE FROM usage WHERE tenant = ?", [name]).map(drop)?)
-        })
+        self.database.connection()?.write_in(Turn::Alone, |connection| forget(connection, name))
     }
 
     /// Moves what the meters show into the totals.

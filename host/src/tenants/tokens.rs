@@ -7,10 +7,12 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use foldhash::HashMap;
 use jiff::Timestamp;
+use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Tenants;
+use super::members::Command;
 use crate::model::{Error, Result};
 
 const PREFIX: &str = "fh_";
@@ -118,7 +120,8 @@ impl Tenants {
                 ));
             }
             (_, None) => return Err(Error::input("a token that is not an admin's needs a tenant")),
-            (_, Some(tenant)) => self.existing(tenant).map(|_| Some(tenant))?,
+            (_, Some(tenant)) if self.orderer.is_some() => Some(tenant.into()),
+            (_, Some(tenant)) => self.existing(tenant).map(|_| Some(tenant.into()))?,
         };
         let token = format!("{PREFIX}{}", new_secret()?);
         let row = (
@@ -127,9 +130,7 @@ impl Tenants {
             serde_json::json!(scopes).to_string(),
             Timestamp::now().to_string(),
         );
-        self.database.write(|connection| {
-            Ok(connection.execute("INSERT INTO tokens VALUES (?, ?, ?, ?)", row)?)
-        })?;
+        self.submit::<()>(Command::Grant(vec![row]))?;
         Ok(NewToken { id: Token::id_of(&token), token })
     }
 
@@ -157,12 +158,23 @@ impl Tenants {
     }
 
     pub fn revoke(&self, id: &str) -> Result<()> {
-        let sql = "DELETE FROM tokens WHERE substr(hash, 1, ?) = ?";
-        match self.database.write(|connection| Ok(connection.execute(sql, (ID_DIGITS, id))?))? {
-            0 => Err(Error::NotFound(
-                "there is no such token; `foldhost token list` shows their ids".into(),
-            )),
-            _ => Ok(()),
-        }
+        self.submit(Command::Revoke { id: id.into() })
+    }
+}
+
+/// A token as it is stored: its hash, its tenant, its scopes as JSON, and when it was made.
+pub(super) type Grant = (String, Option<String>, String, String);
+
+pub(super) fn add(connection: &Connection, grants: &[Grant]) -> Result<()> {
+    let mut add = connection.prepare("REPLACE INTO tokens VALUES (?, ?, ?, ?)")?;
+    grants.iter().try_for_each(|grant| Ok(add.execute(grant.clone()).map(drop)?))
+}
+
+pub(super) fn revoke(connection: &Connection, id: &str) -> Result<()> {
+    match connection.execute("DELETE FROM tokens WHERE substr(hash, 1, ?) = ?", (ID_DIGITS, id))? {
+        0 => Err(Error::NotFound(
+            "there is no such token; `foldhost token list` shows their ids".into(),
+        )),
+        _ => Ok(()),
     }
 }

@@ -148,11 +148,7 @@ async fn list_tokens(call: Call) -> Answer<Json<TokenPage>> {
     responses((status = 201, description = "Its secret, which cannot be shown again", body = NewToken)))]
 async fn create_token(call: Call, body: Body) -> Answer<(StatusCode, Json<NewToken>)> {
     let (TokenRequest { tenant, scopes }, _) = body::json(&call, body, Most::small()).await?;
-    let created = on_server(&call, move |shared| {
-        let _managing = shared.managing.lock();
-        let token = shared.tenants.create_token(tenant.as_deref(), &scopes)?;
-        shared.reload_grants().map(|()| token)
-    });
+    let created = on_server(&call, move |shared| shared.create_token(tenant.as_deref(), &scopes));
     Ok((StatusCode::CREATED, Json(created.await?)))
 }
 

@@ -8,6 +8,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::backup;
+use crate::model::Freshness;
 use crate::protocol::BackupParams;
 use crate::server::body::{self, scratch_error};
 use crate::server::extract::Call;
@@ -42,7 +43,9 @@ async fn back_up(call: Call) -> Answer {
         let mut file = tempfile::tempfile_in(shared.tenants.scratch()).map_err(scratch_error)?;
         let copy_log = |name: &str| {
             runtime.block_on(async {
-                shared.tenant(name).await?.run(Lane::Backups, Store::copy_log).await
+                let tenant = shared.tenant(name).await?;
+                tenant.catch_up(Freshness::default()).await?;
+                tenant.run(Lane::Backups, Store::copy_log).await
             })
         };
         backup::write(&shared.tenants, &only, copy_log, &mut file)?;

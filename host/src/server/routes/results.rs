@@ -119,6 +119,7 @@ async fn inputs(call: Call) -> Answer<Json<InputPage>> {
 async fn sql(call: Call, body: Body) -> Answer {
     let (freshness, (SqlRequest { sql }, _held)) =
         (call.freshness()?, body::json(&call, body, Most::small()).await?);
+    call.tenant().catch_up(freshness).await?;
     let turn = call.tenant().enter(Lane::SqlAnswers).await;
     let file = call.tenant().run(Lane::Sql, move |store| {
         let (mut spool, mut before) = (Spool::new(store)?, "{\"rows\":[");

@@ -1,0 +1,56 @@
+//! A node stops when JetStream no longer has the history that it has applied.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use super::{fields, jetstream};
+use crate::served::{Served, eventually};
+use crate::support::{Fixture, assert_says};
+
+fn stops_saying(node: &mut Served, words: &str) {
+    eventually(|| node.child.try_wait().unwrap().is_some());
+    assert_eq!(node.child.wait().unwrap().code(), Some(1));
+    assert_says(node.logged(), &[words, "This node has stopped"]);
+}
+
+#[test]
+fn a_stream_that_has_lost_its_end_stops_the_node_with_its_events_whole() {
+    let Some(mut nats) = jetstream(1, "") else { return };
+    let mut node = nats.node();
+    node.add("s", json!(1));
+    let (store, older) = (nats.store(0), nats.store(0).with_extension("older"));
+    // JetStream writes to its files a moment after it acknowledges.
+    eventually(|| nats.holds("\"appends\""));
+    assert!(Command::new("cp").arg("-a").args([&store, &older]).status().unwrap().success());
+    node.add("s", json!(2));
+    nats.kill(0);
+    std::fs::remove_dir_all(&store).and_then(|()| std::fs::rename(&older, &store)).unwrap();
+    nats.revive(0);
+    stops_saying(&mut node, "has lost history");
+    assert_eq!(fields(&node, "export", "/data"), [1, 2]);
+
+    // Others have since written where its events were.
+    let other = nats.node();
+    (3..9).for_each(|data| _ = other.add("s", json!(data)));
+    node.start_again();
+    stops_saying(&mut node, "history has changed");
+    assert_eq!(fields(&node, "export", "/data"), [1, 2]);
+}
+
+#[test]
+fn a_node_of_another_cluster_keeps_its_events_until_it_leaves() {
+    let (Some(first), Some(second)) = (jetstream(1, ""), jetstream(1, "")) else { return };
+    let mut node = first.node();
+    let acme = node.tenant("acme");
+    node.ok(&format!("POST {acme}/streams/s"), crate::served::events(json!(1)));
+    node.stop();
+    let other = second.node_on(Fixture::new(), &[]);
+    std::fs::remove_file(node.files.folder.path().join("tenants/all.db")).unwrap();
+    assert_says(second.refusal(&node.files), &["from another cluster"]);
+
+    node.files.prints("leave");
+    node.options = second.options().into();
+    node.start_again();
+    assert_eq!(fields(&other, "read s --tenant acme", "/data"), [1]);
+}
