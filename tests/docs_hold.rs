@@ -223,7 +223,7 @@ fn links_lead_somewhere_and_the_readme_lists_every_page() {
         (Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap(), in_repository("README.md"));
     let others = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md"].map(in_repository);
     for page in manual.iter().chain(&others) {
-        let prose = fs::read_to_string(page).unwrap().split("```").step_by(2).join("");
+        let prose = fs::read_to_string(page).unwrap().split('`').step_by(2).join("");
         for found in link.captures_iter(&prose) {
             let target =
                 if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };

@@ -157,6 +157,21 @@ fn a_released_token_opens_its_own_tenant_and_no_more() {
 }
 
 #[test]
+fn a_released_backup_restores_with_its_tokens() {
+    let fixtures = made_fixtures();
+    assert!(fixtures.len() > 1);
+    for fixture in &fixtures[1..] {
+        let store = Fixture::new();
+        store.prints(&format!("restore {}", fixture.join("acme.backup").display()));
+        let (server, token) =
+            (Served::on(store, &[]), fs::read_to_string(fixture.join("acme.token")));
+        let (status, page) =
+            server.as_holder(token.unwrap().trim(), "GET /v1/tenants/acme/events", "");
+        assert_eq!((status, &page["events"][0]["data"]), (200, &json!({"items": 2})));
+    }
+}
+
+#[test]
 fn each_file_has_a_fixture_in_its_present_format() {
     let mut store = Fixture::new();
     store.close();
