@@ -293,7 +293,7 @@ mod tests {
         };
         let mut events = Events::default();
         let place = events.push(&event);
-        let mut expected = Vec::new();
+        let mut expected = Vec::<u8>::new();
         expected.extend([1, 2, u64::MAX, 0].map(u64::to_le_bytes).as_flattened());
         expected.extend([1, 1, 0, 0, 0, 2, 0].map(u32::to_le_bytes).as_flattened());
         expected.extend(b"sT{}");
