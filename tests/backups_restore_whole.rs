@@ -117,6 +117,30 @@ fn a_revoked_token_stays_revoked_and_one_tenants_backup_has_no_others_tokens() {
     let tokens = store.json("token list");
     store.prints(&format!("restore {file} --force"));
     assert_eq!(store.json("token list"), tokens);
+
+    // Nor when none is left, or their tenant has no events.
+    store.prints("--tenant empty token create --scope read");
+    store.prints("token create --scope admin");
+    store.prints(&format!("backup {file}"));
+    for token in store.json("token list").as_array().unwrap() {
+        store.prints(&format!("token revoke {}", token["id"].as_str().unwrap()));
+    }
+    store.prints(&format!("restore {file} --force"));
+    assert_eq!(store.json("token list"), json!([]));
+}
+
+#[test]
+fn what_a_killed_restore_has_unpacked_goes_with_the_next_delete() {
+    let (store, file) = backed_up();
+    let (whole, mut restore) =
+        (fs::read(file).unwrap(), store.command(&["restore", "-", "--force"]));
+    let mut restore = restore.stdin(std::process::Stdio::piped()).spawn().unwrap();
+    std::io::Write::write_all(restore.stdin.as_mut().unwrap(), &whole[..whole.len() - 1]).unwrap();
+    eventually(|| store.files_with(r#"{"n":294}"#).len() == 2);
+    restore.kill().and_then(|()| restore.wait()).unwrap();
+    store.prints("delete in-0");
+    store.prints("query p");
+    assert!(store.files_with(r#"{"n":294}"#).is_empty());
 }
 
 #[test]
@@ -136,6 +160,10 @@ fn a_backup_replaces_only_a_backup_and_never_with_less() {
     assert_eq!(fs::read(&notes).unwrap(), b"mine");
 
     store.fails(&format!("backup {file} --data {}", path(&store, "typo")), 3, "nothing to back up");
+    let unmounted = store.folder.path().join("tenants/far");
+    std::os::unix::fs::symlink(path(&store, "absent/far"), &unmounted).unwrap();
+    store.fails(&format!("backup {file}"), 1, "tenants/far");
+    fs::remove_file(unmounted).unwrap();
     fs::write(store.file("events.db"), [7; 20_000]).unwrap();
     store.fails(&format!("backup {file}"), 1, "is damaged");
     assert!(fs::read(&file).unwrap() == whole);

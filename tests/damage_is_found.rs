@@ -107,7 +107,19 @@ fn a_changed_event_is_never_read_and_its_log_is_not_written_to_until_it_is_sound
     let export = store.run("export");
     assert_says(String::from_utf8_lossy(&export.stderr), &["events.db is damaged", "restore"]);
     let given = String::from_utf8(export.stdout).unwrap();
-    assert!(given.contains(r#"{"n":1000}"#) && !given.contains("9234"));
+    let lost = String::from_utf8_lossy(&export.stderr);
+    let lost = lost
+        .trim()
+        .rsplit_once("lacks: ")
+        .unwrap()
+        .1
+        .split(" to ")
+        .map(|it| it.parse::<u64>().unwrap());
+    let (first, last) = itertools::Itertools::collect_tuple(lost).unwrap();
+    assert!((first..=last).contains(&1235) && last - first < 300 && !export.status.success());
+    let positions =
+        given.lines().map(|line| serde_json::from_str::<foldhost::Event>(line).unwrap().position.0);
+    assert!(positions.eq((1..first).chain(last + 1..=3000)));
 
     for line in
         ["append s T 1", "delete in-1", "pause p", "remove p", "tenant limits cpu_ms=5", "check"]
@@ -137,7 +149,10 @@ fn a_log_that_something_else_has_written_to_is_checked_before_any_write() {
             1 => bytes.truncate(random.usize(PAGE..sound.len() - PAGE)),
             _ => change_an_event(&mut bytes),
         }
+        _ = fs::remove_file(store.file("events.damaged"));
         fs::write(&file, &bytes).unwrap();
+        // As `sqlite3 -readonly` leaves it.
+        fs::write(store.file("events.db-wal"), "").unwrap();
         store.fails("append s T 1", 1, "events.db is damaged");
         assert!(fs::read(&file).unwrap() == bytes, "round {round}");
     }
@@ -174,6 +189,17 @@ fn a_lost_log_is_not_silently_started_anew() {
     server.add("s", json!(1));
     fs::remove_file(server.files.file("events.db")).unwrap();
     server.refuses("POST streams/s", events(json!(2)), 503, "tenants/default/events.db");
+}
+
+#[test]
+fn a_damaged_file_of_tokens_can_be_removed() {
+    let store = furnished();
+    store.prints("token create --scope read");
+    let file = store.folder.path().join("tenants/all.db");
+    fs::write(&file, [7; 20_000]).unwrap();
+    store.fails("token list", 1, "Remove it");
+    fs::remove_file(file).unwrap();
+    store.prints("token create --scope read");
 }
 
 #[test]

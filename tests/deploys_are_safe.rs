@@ -133,12 +133,14 @@ fn compiled_code_is_reused_unless_it_is_damaged() {
 }
 
 #[test]
-fn a_dry_run_of_the_live_module_shows_what_skipping_its_faults_would_change() {
+fn a_dry_run_of_the_live_module_shows_its_fault_or_what_skipping_would_change() {
     let (store, wasm) = (Fixture::new(), Guest::Raw.defined(json!({})));
     store.add("a", json!({"do": "error"}));
     store.add("b", json!({}));
     store.deploy("p", &wasm).unwrap_err();
-    let options = foldhost::Deploy { dry_run: true, skip_faults: true, ..Default::default() };
+    let mut options = foldhost::Deploy { dry_run: true, ..Default::default() };
+    assert_says(store.deploy_with("p", &wasm, &options).unwrap_err(), &["faulted at position 1"]);
+    options.skip_faults = true;
     let tried = store.deploy_with("p", &wasm, &options).unwrap();
     assert_eq!((tried.version, tried.changed, store.fault("p").position.0), (1, 1, 1));
 }

@@ -13,7 +13,7 @@ use crate::support::{Fixture, Guest, assert_says};
 /// The scope that a route should need, from the manual and not from the document under test.
 fn scope_of(method: &str, path: &str) -> &'static str {
     match (method, path.strip_prefix("/v1/tenants/{tenant}/")) {
-        (_, None) | ("patch", _) => "admin",
+        (_, None | Some("check")) | ("patch", _) => "admin",
         (_, Some("projections/{name}/script")) => "deploy",
         ("get", _) | (_, Some("sql")) => "read",
         (_, Some(rest)) if rest.starts_with("projections") => "deploy",

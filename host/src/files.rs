@@ -1,6 +1,7 @@
 //! Folders and lock files.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
@@ -31,6 +32,16 @@ pub(crate) fn remove_folder(path: &Path) -> Result<()> {
     _ = fs::remove_dir_all(&bin);
     rename(path, &bin)?;
     fs::remove_dir_all(&bin).map_err(|error| Error::file(&bin, error))
+}
+
+/// Replaces a file with one that only the owner can read.
+pub(crate) fn write_private(path: &Path, line: &str) -> Result<()> {
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        writeln!(file, "{line}")?;
+        Ok::<_, std::io::Error>(file.persist(path)?)
+    };
+    write().map(drop).map_err(|error| Error::file(path, error))
 }
 
 /// Excludes other threads and processes until it is dropped or its process dies.

@@ -35,6 +35,16 @@ fn a_stream_that_has_lost_its_end_stops_the_node_with_its_events_whole() {
     (3..9).for_each(|data| _ = other.add("s", json!(data)));
     node.start_again();
     stops_saying(&mut node, "history has changed");
+
+    // Nor do its events go if it no longer serves the tenant, or is offered a snapshot.
+    let mut elsewhere =
+        node.files.command(&["serve", "--listen", "127.0.0.1:0", "--tenants", "none"]);
+    let said = elsewhere.args(nats.options()).output().unwrap().stderr;
+    assert_says(String::from_utf8(said).unwrap(), &["history has changed"]);
+    other.ok("DELETE streams/s?revision=0", "");
+    eventually(|| nats.streams("foldhost_default").iter().all(|(name, _)| name.contains("_2_")));
+    node.start_again();
+    stops_saying(&mut node, "what its snapshot holds");
     assert_eq!(fields(&node, "export", "/data"), [1, 2]);
 }
 

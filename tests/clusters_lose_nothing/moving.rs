@@ -45,6 +45,7 @@ fn a_folder_moves_in_and_out_with_its_events_projections_limits_and_tokens() {
     second.stop();
     for line in [
         "append s T 1",
+        "--tenant new append s T 1",
         "delete in-1",
         "token create --scope read",
         "tenant remove acme",

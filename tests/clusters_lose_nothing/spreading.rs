@@ -43,6 +43,12 @@ fn a_request_reaches_a_node_that_serves_its_tenant() {
     b.ok(&format!("POST {b1}/streams/s"), events(json!("live")));
     assert_eq!(following.next().unwrap()["data"], "live");
 
+    // A node whose own token is revoked makes another.
+    b.files.prints(&format!("token revoke {}", a.admin));
+    eventually(|| a.as_holder(&a.admin, "GET /v1/whoami", "").0 == 401);
+    a.admin.clone_from(&b.admin);
+    a.get(&format!("{b1}/info"));
+
     a.refuses("GET /v1/tenants/b2/events", "", 404, "no tenant");
     let nobodys = a.tenant("c");
     a.refuses(&format!("GET {nobodys}/events"), "", 503, "no node that serves");

@@ -83,6 +83,17 @@ scenario("a key is live, and a slider goes through its history", async ({ user, 
   await user.sees("No inputs");
 });
 
+scenario("a delete changes the history that is being shown", async ({ user, page, api }) => {
+  await api.append(...[1, 20, 300].map((cents) => ["account-1", "Credit", { cents }]));
+  await api.deploy("balances", BALANCES);
+  await user.open("projections/balances/key?key=account-1&at=2");
+  const inputs = user.region("Events that made it").getByRole("listitem");
+  await user.reads(page.locator("ins"), ['  "cents": 21']);
+  await api.send("DELETE", "streams/account-1?revision=0");
+  await user.reads(page.locator("ins"), ["{", '  "owner": "",', '  "cents": 20', "}"]);
+  await user.finds(() => inputs.count(), 2);
+});
+
 scenario("keys and states stay text, and keep every digit", async ({ user, page, api }) => {
   const keys = ["..", HOSTILE];
   await api.append(...keys.map((key) => ["s", "T", key]));

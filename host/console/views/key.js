@@ -8,7 +8,7 @@ import { diffBlock, jsonBlock, jsonLine } from "../parts/code.js";
 import { button } from "../parts/controls.js";
 import { eventDetails, typeTag } from "../parts/event.js";
 import { notice, whileBusy } from "../parts/feedback.js";
-import { card, empty, named, namedLink, pageHead, pill } from "../parts/layout.js";
+import { card, empty, named, namedLink, pageHead } from "../parts/layout.js";
 import { live } from "../parts/live.js";
 import { onceKnown } from "./projection.js";
 
@@ -19,14 +19,20 @@ import { onceKnown } from "./projection.js";
 const SLIDING_MS = 120;
 /** Finding a key's inputs can mean a search of the log, so it is this rare while the state stays the same. */
 const UNCHANGED_MS = 15_000;
+/** A live state that has changed may tell of a delete, which changes earlier ones too. */
+const CHANGED_MS = 3000;
 
 class KeyPage {
   /** The position that is shown, or null for the live state. @type {number | null} */
   at;
   /** The list stands still while the user looks at anything but its live end. */
   isHeld = false;
-  /** Earlier states by position, until the page is live again. @type {Map<number, JsonText | null>} */
+  /** Earlier states by position. @type {Map<number, JsonText | null>} */
   past = new Map();
+  /** The version and live state that those go with, and when they were begun. */
+  pastOf = { version: 0, state: /** @type {JsonText | null} */ (null), time: -Infinity };
+  /** A delete or a new version has changed the past, so the inputs are read again. */
+  isRewritten = false;
   /** The live state, as it was last seen. @type {JsonText | null} */
   latest = null;
   /** What that was when the inputs were read, and when. */
@@ -88,9 +94,9 @@ class KeyPage {
   async loadInputs(turn) {
     const now = { state: this.latest, time: performance.now() };
     const isDue = now.state !== this.listed.state || now.time > this.listed.time + UNCHANGED_MS;
-    if (isDue && (this.isLive || this.history.inputs.length === 0)) {
+    if (this.isRewritten || (isDue && (this.isLive || this.history.inputs.length === 0))) {
       await this.history.readNewest(turn);
-      this.listed = now;
+      [this.listed, this.isRewritten] = [now, false];
     }
     this.drawSlider();
   }
@@ -99,14 +105,21 @@ class KeyPage {
   async loadState(turn) {
     const { at, key, past } = this;
     const { tenant, name } = this.visit;
-    if (at === null) {
-      this.latest = await tenant.state(name, key, null, turn);
-      return { at, state: this.latest, before: null };
+    this.latest = await tenant.state(name, key, null, turn);
+    if (at === null) return { at, state: this.latest, before: null };
+
+    const [version, time] = [tenant.pulse.status(name)?.version ?? 0, performance.now()];
+    const [then, shown] = [this.pastOf, past.get(at)];
+    const lasts = this.latest === then.state ? UNCHANGED_MS : CHANGED_MS;
+    if (version !== then.version || time > then.time + lasts) {
+      past.clear();
+      this.pastOf = { version, state: this.latest, time };
     }
     for (const position of [at, at - 1]) {
       if (past.has(position)) continue;
       past.set(position, position < 1 ? null : await tenant.state(name, key, position, turn));
     }
+    this.isRewritten ||= shown !== undefined && shown !== past.get(at);
     return { at, state: past.get(at) ?? null, before: past.get(at - 1) ?? null };
   }
 
@@ -253,7 +266,7 @@ function content(visit, wiring) {
     const isStopped = phase === "faulted" || phase === "paused";
     patch(
       head,
-      pageHead(page.key, { trail: [namedLink(name, home)], beside: isStopped && pill(phase) }),
+      pageHead(page.key, { trail: [namedLink(name, home)] }),
       isStopped &&
         notice(
           "warn",

@@ -123,7 +123,11 @@ function figures({ head, statuses, samples }) {
         now(compact(rates.at(-1)?.value ?? 0), " events a second"),
         chart("Events a second", rates),
       ),
-      card("Lag", now(compact(last.lag), " events behind, at most"), chart("Greatest lag", lags)),
+      card(
+        "Lag",
+        now(compact(last.lag), ` ${last.lag === 1 ? "event" : "events"} behind, at most`),
+        chart("Greatest lag", lags),
+      ),
     ),
   ];
 }

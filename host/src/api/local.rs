@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::{Action, Api, Each, Upload};
 use crate::backup;
+use crate::database;
 use crate::import::{Import, Imported};
 use crate::inputs::Read;
 use crate::log::Deleted;
@@ -20,7 +21,7 @@ use crate::store::{
     self, Answer, AsOf, Checked, Deploy, Deployed, EventFollower, Follower, Info, SqlAnswer,
     Status, Store, Update, Verified,
 };
-use crate::tenants::{NewToken, Scope, Tenants, Token, Usage};
+use crate::tenants::{JOINED, NewToken, Scope, Tenants, Token, Usage};
 
 const FOLLOW_POLL: Duration = Duration::from_millis(50);
 
@@ -82,6 +83,12 @@ impl Local {
     fn store(&self) -> Result<&Store> {
         if let Some(store) = self.store.get() {
             return Ok(store);
+        }
+        // On a node that is stopped, a new folder would pass for the tenant that other nodes serve.
+        if self.data.join(JOINED).exists()
+            && !store::tenant_folder(&self.data, &self.tenant)?.exists()
+        {
+            return Err(database::not_alone());
         }
         let store = (self.prepare)(Store::open_tenant(&self.data, &self.tenant)?);
         Ok(self.store.get_or_init(|| store))

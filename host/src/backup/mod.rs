@@ -42,7 +42,7 @@ pub(crate) fn write(
     for name in names {
         match copy_log(&name) {
             // It has been removed meanwhile.
-            Err(_) if only.is_empty() && tenants.existing(&name).is_err() => {}
+            Err(_) if only.is_empty() && !tenants.folders()?.contains(&name) => {}
             log => archive.add(&Part::Log(name), log?)?,
         }
     }
@@ -70,7 +70,7 @@ pub(crate) fn save(
     let mut file = tempfile::Builder::new()
         .prefix(".foldhost-backup-")
         .tempfile_in(folder)
-        .map_err(|error| Error::file(folder, error.kind()))?;
+        .map_err(|error| Error::file(folder, folder.metadata().err().unwrap_or(error)))?;
     write(&mut file)?;
     file.as_file().sync_all().and_then(|()| file.rewind()).map_err(failed)?;
     let mut tenants = Vec::new();

@@ -7,11 +7,11 @@ use std::path::Path;
 use super::Backup;
 use super::archive::{self, unreadable};
 use crate::database;
-use crate::files;
+use crate::files::{self, Lock};
 use crate::model::{Conflict, Error, Result};
 use crate::protocol;
-use crate::store::{EVENTS_FILE, Store, tenant_folder};
-use crate::tenants::Tenants;
+use crate::store::{self, EVENTS_FILE, Store, tenant_folder};
+use crate::tenants::{self, Tenants};
 
 /// How to restore. End a literal with `..Restore::default()`, since it may gain fields.
 #[derive(Clone, Debug, Default)]
@@ -26,15 +26,16 @@ pub struct Restore {
 pub fn restore(data: impl AsRef<Path>, backup: impl Read, options: &Restore) -> Result<Backup> {
     let data = data.as_ref();
     let data = &std::path::absolute(data).map_err(|error| Error::file(data, error))?;
-    let tenants = Tenants::open(data)?;
-    let _alone = protocol::keep_servers_out(data)?;
-    if tenants.file().place()?.is_some() {
+    files::create_folder(&data.join("tenants"))?;
+    let (stage, lock) = store::stage(&data.join("tenants"));
+    let _alone = (protocol::keep_servers_out(data)?, Lock::wait(&lock)?);
+    let has_had_tokens = data.join(tenants::FILE).exists();
+    if has_had_tokens && Tenants::open(data)?.file().place()?.is_some() {
         return Err(database::not_alone());
     }
-    let stage = tenants.scratch().join(".restoring");
     _ = fs::remove_dir_all(&stage);
     let restored = unpack(backup, &stage, data, options)
-        .and_then(|names| put_in_place(names, &stage, (data, &tenants), options));
+        .and_then(|names| put_in_place(names, &stage, data, has_had_tokens, options));
     _ = fs::remove_dir_all(&stage);
     restored
 }
@@ -42,6 +43,12 @@ pub fn restore(data: impl AsRef<Path>, backup: impl Read, options: &Restore) -> 
 /// Whether the tenant has data that a restore may replace. It is an error if it has any that one may not.
 fn is_replaced(data: &Path, name: &str, options: &Restore) -> Result<bool> {
     let folder = tenant_folder(data, name)?;
+    if folder.is_symlink() {
+        return Err(Error::input(
+            "this is a link; restore into another folder, and move the tenant",
+        )
+        .about(&folder));
+    }
     if database::is_in_use(&folder.join(EVENTS_FILE)) {
         return Err(Error::Input(format!("another program has the tenant {name:?} open")));
     }
@@ -88,27 +95,33 @@ fn write_new(path: &Path, content: &mut dyn Read) -> Result<()> {
     file.sync_all().map_err(failed).and_then(|()| files::sync_folder(folder))
 }
 
+/// Where the backup's tokens can have been revoked, the present ones stay.
 fn put_in_place(
     names: Vec<String>,
     stage: &Path,
-    (data, tenants): (&Path, &Tenants),
+    data: &Path,
+    has_had_tokens: bool,
     options: &Restore,
 ) -> Result<Backup> {
-    let (backed_up, present) = (Tenants::open(stage)?, tenants.tokens()?);
+    let backed_up = Tenants::open(stage)?;
     backed_up.tokens()?;
+    let tenants = Tenants::open(data)?;
+    let present = tenants.tokens()?;
     for name in &names {
-        // A tenant that is in use keeps its tokens, so that no revoked one comes back.
-        let has_tokens = present.iter().any(|token| token.tenant.as_ref() == Some(name));
-        if !(is_replaced(data, name, options)? && !present.is_empty() || has_tokens) {
+        let (folder, has_data) = (tenant_folder(data, name)?, is_replaced(data, name, options)?);
+        let identity = |data| Store::open_tenant(data, name)?.identity();
+        let is_known = has_data
+            || present.iter().any(|token| token.tenant.as_ref() == Some(name))
+            || (folder.exists() && identity(data)? == identity(stage)?);
+        if !(has_had_tokens && is_known) {
             tenants.adopt(&backed_up, Some(name))?;
         }
-        let folder = tenant_folder(data, name)?;
         if folder.exists() {
             files::remove_folder(&folder)?;
         }
         files::rename(&tenant_folder(stage, name)?, &folder)?;
     }
-    if options.only.is_empty() && present.is_empty() {
+    if options.only.is_empty() && !has_had_tokens {
         tenants.adopt(&backed_up, None)?;
     }
     Ok(Backup { tenants: names })

@@ -9,6 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
+use async_nats::Request;
+
 use super::blobs::{Blob, Failure};
 use super::entry::{Head, Step};
 use super::replica::Replica;
@@ -23,6 +25,7 @@ const FULL_BYTES: u64 = 64 << 20;
 const GATHER: Duration = Duration::from_secs(1);
 /// The others wait for up to twice this.
 const OTHERS_WAIT: Duration = Duration::from_secs(20);
+const STRAGGLERS_GET: Duration = Duration::from_secs(60);
 /// Snapshots take no more than about one part in this many of the time.
 const REST: u32 = 10;
 
@@ -44,17 +47,22 @@ pub(super) async fn run(replica: &Arc<Replica>, machine: &Arc<dyn Machine>) {
         if !is_own && places.borrow().generation > generation {
             continue;
         }
-        let started = Instant::now();
-        if let Err(error) = see_to(replica, machine, &mut swept).await {
-            tracing::warn!(order = replica.order.id, %error, "cannot yet delete an old generation");
-            replica.owes_chore.store(true, SeqCst);
-        } else {
-            tokio::time::sleep(started.elapsed() * REST).await;
+        match see_to(replica, machine, &mut swept).await {
+            Ok(worked) => tokio::time::sleep(worked * REST).await,
+            Err(error) => {
+                tracing::warn!(order = replica.order.id, %error, "cannot yet delete an old generation");
+                replica.owes_chore.store(true, SeqCst);
+            }
         }
     }
 }
 
-async fn see_to(replica: &Arc<Replica>, machine: &Arc<dyn Machine>, swept: &mut u64) -> Result<()> {
+/// Returns how long the snapshot has taken.
+async fn see_to(
+    replica: &Arc<Replica>,
+    machine: &Arc<dyn Machine>,
+    swept: &mut u64,
+) -> Result<Duration> {
     let (order, place) = (&replica.order, || replica.place.borrow().clone());
     replica.barrier().await?;
     let before = place();
@@ -62,19 +70,34 @@ async fn see_to(replica: &Arc<Replica>, machine: &Arc<dyn Machine>, swept: &mut 
         order.stream(before.generation + 1, Kind::Entries).create().await?;
         replica.propose(before.generation, Step::Seal, &[]).await?;
     }
+    let started = Instant::now();
     if let Place { generation, lacks_snapshot: true, .. } = place() {
         let (machine, copier) = (machine.clone(), order.clone());
         let blob = blocking(move || copier.upload(generation, machine.copy()?)).await?;
         replica.propose(generation, Step::Snapshot(blob), &[]).await?;
     }
+    let worked = started.elapsed();
     if let Place { generation, lacks_snapshot: false, .. } = place() {
+        order.wait_for_stragglers(generation).await;
         order.delete_before(generation).await?;
         *swept = generation;
     }
-    Ok(())
+    Ok(worked)
 }
 
 impl Order {
+    /// A node that is still in an earlier generation answers. Without it, it would have to fold everything again.
+    async fn wait_for_stragglers(&self, generation: u64) {
+        let started = Instant::now();
+        let question =
+            || Request::new().payload(format!("{generation} 0").into()).timeout(Some(GATHER));
+        while started.elapsed() < STRAGGLERS_GET
+            && self.link.client.send_request(self.news(), question()).await.is_ok()
+        {
+            tokio::time::sleep(GATHER).await;
+        }
+    }
+
     fn upload(&self, generation: u64, mut copy: File) -> Result<Blob> {
         copy.rewind().map_err(Failure::from)?;
         Ok(Blob::upload(&self.stream(generation, Kind::Blobs), copy)?)

@@ -73,6 +73,10 @@ pub(super) async fn run(replica: &Arc<Replica>, machine: &Arc<dyn Machine>) {
                 numbers.map(|(a, b)| (a.parse(), b.parse()))
             {
                 replica.hear(generation, sequence);
+                let is_behind = (1..generation).contains(&replica.place.borrow().generation);
+                if let Some(asker) = message.reply.filter(|_| is_behind) {
+                    _ = order.link.client.publish(asker, Default::default()).await;
+                }
             }
         }
     };
@@ -202,7 +206,10 @@ async fn start_anew(
         let (blobs, installer, id) =
             (order.stream(generation, Kind::Blobs), machine.clone(), place.id.clone());
         let install = move || {
-            installer.install(&mut blob.download(&blobs)?)?;
+            installer.install(&mut blob.download(&blobs)?).map_err(|error| match error {
+                Error::Input(_) => changed("what its snapshot holds"),
+                error => error.into(),
+            })?;
             // The copy that a tenant was moved in with is from before the first entry.
             let installed = Some(installer.place()?).filter(|it| it.generation > 0);
             let installed = installed.unwrap_or(Place { id, generation: 1, ..Place::default() });

@@ -56,6 +56,12 @@ impl Drop for Waiter<'_> {
     }
 }
 
+fn closed() -> Error {
+    Error::Storage(
+        "this node is stopping, or no longer serves the tenant; a write may yet be made".into(),
+    )
+}
+
 impl Replica {
     pub fn new(order: Order) -> Arc<Self> {
         Arc::new(Self {
@@ -142,7 +148,7 @@ impl Replica {
             biased;
             done = work => Ok(done),
             () = stuck => Err(miss.into()),
-            () = self.closed.cancelled() => Err(Error::Storage("this node no longer serves it".into())),
+            () = self.closed.cancelled() => Err(closed()),
         }
     }
 
@@ -186,6 +192,7 @@ impl Replica {
         };
         let fate = tokio::select! {
             fate = &mut fate => fate,
+            () = self.closed.cancelled() => return Err(closed()),
             sequence = publish => {
                 let sequence = sequence.inspect_err(|_| self.wake.notify_one())?;
                 self.hear(generation, sequence);
@@ -220,6 +227,9 @@ impl Orderer for Replica {
         let is_large = command.len() as u64 > INLINE_BYTES;
         self.owes_chore.fetch_or(may_delete, SeqCst);
         loop {
+            if self.closed.is_cancelled() {
+                return Err(closed());
+            }
             let generation = runtime.block_on(self.generation())?;
             let blobs = self.order.stream(generation, Kind::Blobs);
             let blob = match is_large

@@ -86,7 +86,7 @@ impl Database {
         self.migrate(&self.connect()?, 0, &more)
     }
 
-    fn fence_path(&self) -> PathBuf {
+    pub(super) fn fence_path(&self) -> PathBuf {
         self.path.with_extension("damaged")
     }
 

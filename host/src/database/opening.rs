@@ -36,20 +36,22 @@ impl Database {
         // By SQLite, since closing any other descriptor of the file would drop this process's locks on it.
         let created = match database.path.exists() {
             true => Ok(()),
-            false => Connection::open(&database.path).map(drop),
+            false => Connection::open(&database.path).map(|_| database.lift_fence()),
         };
         let file = database.path.metadata();
         created.map_err(|error| Error::file(&database.path, error))?;
         let file = file.map_err(|error| Error::file(&database.path, error))?;
         let name = database.path.with_extension("closed");
         let stamp_file = lock.with_file_name(name.file_name().unwrap_or_default());
-        // With a WAL it is in use or has crashed, and no stamp can be up to date.
-        let has_wal = database.wal_path().exists();
-        let is_touched = (database.fence().is_some() || !has_wal)
-            && file.len() > 0
-            && fs::read_to_string(&stamp_file).ok() != Some(stamp(&file));
+        let wal_bytes = database.wal_path().metadata().ok().map(|wal| wal.len());
+        let has_wal = wal_bytes.is_some();
+        let is_alone = || !(has_wal && is_in_use(&database.path));
+        // No stamp is up to date while the file is in use, or after a crash.
+        let is_touched = file.len() > 0
+            && fs::read_to_string(&stamp_file).ok() != Some(stamp(&file))
+            && (database.fence_path().exists() || wal_bytes.unwrap_or(0) == 0 && is_alone());
         let may_have_gone_back = matches!(format.if_damaged, IfDamaged::Reset(_))
-            && (is_touched || has_wal && !is_in_use(&database.path));
+            && (is_touched || has_wal && is_alone());
         let (lock, stamp, inode) = (lock.into(), stamp_file, file.ino());
         database.custody =
             Some(Custody { lock, stamp, inode, is_accepted: false, may_have_gone_back });
@@ -119,14 +121,16 @@ impl Database {
         let (application_id, version) = (ask("application_id")?, ask("user_version")? as usize);
         let has_tables = connection.prepare("SELECT 1 FROM sqlite_schema")?.exists([])?;
         let known = self.format.steps.len();
+        let can_go = matches!(self.format.if_damaged, IfDamaged::Reset(_));
+        let or_remove = if can_go { ". If it is removed, it is made anew" } else { "" };
         if application_id == 0 && !has_tables {
             Ok(0)
         } else if application_id != self.format.application_id || version == 0 {
-            Err(Error::Storage("this is not the file that foldhost keeps here".into()))
+            Err(Error::Storage(format!("this is not the file that foldhost keeps here{or_remove}")))
         } else if version > known {
             Err(Error::Storage(format!(
                 "format version {version} is newer than this foldhost reads ({known}); \
-                 upgrade foldhost"
+                 upgrade foldhost{or_remove}"
             )))
         } else {
             Ok(version)

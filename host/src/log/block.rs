@@ -32,6 +32,21 @@ pub(super) fn head(connection: &Connection) -> Result<Position> {
     Ok(Position(statement.query_row([], |row| row.get(0))?))
 }
 
+/// Whether `later` has the events of the last block of `earlier`, but for those that it has deleted.
+pub(super) fn leads_to(earlier: &Connection, later: &Connection) -> Result<bool> {
+    let (last, mut before, mut after) = (head(earlier)?.0, Cursor::default(), Cursor::default());
+    if last == 0 || head(later)?.0 < last {
+        return Ok(last == 0);
+    }
+    for position in Block::holding(earlier, last)?.first..=last {
+        let line = after.line(later, position)?;
+        if !line.is_empty() && line != before.line(earlier, position)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
 impl Block {
     pub fn holding(connection: &Connection, position: u64) -> Result<Self> {
         connection

@@ -57,8 +57,8 @@ static FORMAT: Format = Format {
     pragmas: "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;",
     check: audit::check,
     if_damaged: IfDamaged::Fence(
-        "`foldhost export` gives what can still be read, and `foldhost restore` puts a backup in its place. \
-         If the cause was the machine's and has passed, `foldhost check` allows writes again.",
+        "Reads with --stale go on, `foldhost export` gives all that can still be read, and `foldhost restore` \
+         puts a backup in its place. If the cause was the machine's and has passed, `foldhost check` allows writes again.",
     ),
 };
 
@@ -157,10 +157,16 @@ impl Log {
     }
 
     /// Becomes another machine's copy of the log. No results match it afterwards.
+    ///
+    /// A copy that does not go on from this log's last events is refused, as bad input.
     pub fn install(&self, copy: &mut dyn Read) -> Result<()> {
         let sql = "UPDATE identity SET log = lower(hex(randomblob(16))), epoch = max(epoch, ?) + 1";
-        self.database
-            .install(copy, |copy| Ok(copy.execute(sql, [self.moment()?.epoch]).map(drop)?))
+        self.database.install(copy, |copy| {
+            match self.snapshot(|own| block::leads_to(own, copy))? {
+                true => Ok(copy.execute(sql, [self.moment()?.epoch]).map(drop)?),
+                false => Err(Error::input("it lacks events that this log has")),
+            }
+        })
     }
 
     pub fn bytes(&self) -> Result<u64> {

@@ -50,7 +50,9 @@ pub enum Error {
         fault: Box<Fault>,
     },
     /// A new version faulted while it was built, so the live one stays.
-    #[error("the new version of {name} faulted {fault}\nVersion {live} is still live.")]
+    #[error(
+        "the version of {name} that was to take over faulted {fault}\nVersion {live} is still live."
+    )]
     NotTakenOver {
         /// The projection.
         name: String,

@@ -19,7 +19,6 @@ mod sessions;
 mod shared;
 mod tenant;
 
-use std::io::Write;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -34,10 +33,10 @@ use self::shared::Shared;
 use crate::child::WORKER_STACK_BYTES;
 use crate::cluster::Nats;
 use crate::database;
-use crate::files::Lock;
+use crate::files::{self, Lock};
 use crate::model::{Error, Result, names};
 use crate::protocol::{self, ADMIN_TOKEN, Code, SERVER_LOCK, SERVER_URL};
-use crate::tenants::{Scope, Tenants, hash};
+use crate::tenants::{Tenants, hash};
 
 const LEAST_FILES: u64 = 256;
 /// More would only keep more idle tenants in memory.
@@ -113,6 +112,7 @@ impl Server {
         let _serving = self.lock()?;
         let (url_file, token_file) = (self.data.join(SERVER_URL), self.data.join(ADMIN_TOKEN));
         _ = std::fs::remove_file(&url_file);
+        tenants.clear_leftovers();
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
             .thread_stack_size(WORKER_STACK_BYTES)
@@ -122,10 +122,10 @@ impl Server {
         let shared = Arc::new(Shared::new(self, tenants, node.transpose()?, files as usize)?);
         let router = routes::router(&shared, &self.cors)?;
         let served = runtime.block_on(async {
-            let (starting, file) = (shared.clone(), token_file.clone());
-            shared::blocking(move || start(&starting, &file)).await?;
+            let starting = shared.clone();
+            shared::blocking(move || start(&starting)).await?;
             let listening = listen::bind(self.listen, tls).await?;
-            write_private(&url_file, &listening.local_url)?;
+            files::write_private(&url_file, &listening.local_url)?;
             ready(&listening.url, &token_file);
             tokio::spawn(keeper::resume_all(shared.clone()));
             tokio::spawn(keep_house(shared.clone()));
@@ -138,6 +138,7 @@ impl Server {
             Ok(())
         });
         _ = std::fs::remove_file(&url_file);
+        shared.node.iter().for_each(|node| node.link.halted.cancel());
         // What is still being folded is as safe as after a crash, and is carried on at the next start.
         runtime.shutdown_timeout(Duration::from_secs(1));
         shared.open.close_all();
@@ -158,7 +159,7 @@ impl Server {
 }
 
 /// Sees to it that there is a tenant, and an admin's token.
-fn start(shared: &Arc<Shared>, token_file: &Path) -> Result<()> {
+fn start(shared: &Arc<Shared>) -> Result<()> {
     let tenants = &shared.tenants;
     match &shared.node {
         Some(node) => node::join(shared, node)?,
@@ -166,13 +167,7 @@ fn start(shared: &Arc<Shared>, token_file: &Path) -> Result<()> {
         None if tenants.existing("default").is_err() => tenants.create("default")?,
         None => {}
     }
-    let mut token = std::fs::read_to_string(token_file).unwrap_or_default().trim().to_owned();
-    if !tenants.grants()?.contains_key(&hash(&token)) {
-        token = shared.create_token(None, &[Scope::Admin])?.token;
-        write_private(token_file, &token)?;
-    }
-    _ = shared.admin_token.set(token);
-    shared.reload_grants()
+    shared.ensure_admin_token().map(drop)
 }
 
 /// Returns how many files to reckon with.
@@ -188,16 +183,6 @@ fn raise_file_limit() -> Result<u64> {
         ))),
         files => Ok(files),
     }
-}
-
-/// Replaces a file with one that only the owner can read.
-fn write_private(path: &Path, line: &str) -> Result<()> {
-    let write = || {
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        writeln!(file, "{line}")?;
-        Ok::<_, std::io::Error>(file.persist(path)?)
-    };
-    write().map(drop).map_err(|error| Error::file(path, error))
 }
 
 async fn keep_house(shared: Arc<Shared>) {

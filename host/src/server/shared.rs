@@ -3,7 +3,7 @@
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -17,16 +17,19 @@ use super::open::OpenStores;
 use super::sessions::Sessions;
 use super::tenant::Tenant;
 use crate::cluster::Replica;
+use crate::files;
 use crate::model::{Error, Result};
+use crate::protocol::ADMIN_TOKEN;
 use crate::store::Store;
-use crate::tenants::{NewToken, Scope, Tenants, Token, no_such_tenant};
+use crate::tenants::{NewToken, Scope, Tenants, Token, hash, no_such_tenant};
 
 pub(super) struct Shared {
     pub data: PathBuf,
     pub tenants: Tenants,
     /// None on one machine.
     pub node: Option<Node>,
-    pub admin_token: OnceLock<String>,
+    admin_token: Mutex<Option<String>>,
+    renewing: Mutex<()>,
     pub open: Arc<OpenStores>,
     pub metrics: Metrics,
     pub sessions: Arc<Sessions>,
@@ -93,7 +96,8 @@ impl Shared {
             data,
             tenants,
             node,
-            admin_token: OnceLock::new(),
+            admin_token: Mutex::default(),
+            renewing: Mutex::default(),
             metrics: Metrics::new(),
             sessions: server.sessions.clone(),
             max_connections: server.max_connections.unwrap_or(files / 4),
@@ -185,27 +189,48 @@ impl Shared {
         match &self.node {
             Some(node) => self.tenants.remove_member(name).map(|()| _ = node.sweep(&self.tenants)),
             None => {
-                self.tenants.existing(name).and_then(|_| self.drop_tenant(name, Tenants::remove))
+                self.tenants.existing(name)?;
+                self.drop_tenant(name, Tenants::remove).map(|()| self.wait_for_dropped(name))
             }
         }
     }
 
-    /// Closes the tenant and has `remove` see to its files. Returns once nothing is at work in it.
+    /// Closes the tenant, and has `remove` see to its files.
     pub fn drop_tenant(&self, name: &str, remove: fn(&Tenants, &str) -> Result<()>) -> Result<()> {
         let mut removed = self.managing.lock();
         let tenant = self.known.lock().remove(name);
-        let store = tenant
-            .and_then(|tenant| tenant.close())
-            .as_ref()
-            .map_or_else(Weak::new, Arc::downgrade);
-        removed.push((name.into(), store.clone()));
-        remove(&self.tenants, name).and(self.reload_grants())?;
-        drop(removed);
+        removed.retain(|(_, store)| store.strong_count() > 0);
+        removed.extend(
+            tenant.and_then(|it| it.close()).map(|store| (name.into(), Arc::downgrade(&store))),
+        );
+        remove(&self.tenants, name).and(self.reload_grants())
+    }
+
+    /// Returns once nothing is at work in a tenant of that name that has been dropped.
+    pub fn wait_for_dropped(&self, name: &str) {
+        let is_at_work =
+            |(dropped, store): &(String, Weak<Store>)| dropped == name && store.strong_count() > 0;
         // A fold ends at its next commit, when it finds its lock files gone.
-        while store.strong_count() > 0 {
+        while self.managing.lock().iter().any(is_at_work) {
             std::thread::sleep(Duration::from_millis(10));
         }
-        Ok(())
+    }
+
+    /// The token that `admin.token` holds, unless that has been revoked.
+    pub fn admin_token(&self) -> Option<String> {
+        self.admin_token.lock().clone().filter(|token| self.grant(&hash(token)).is_some())
+    }
+
+    /// As [`Self::admin_token`], and if there is none it makes one.
+    pub fn ensure_admin_token(&self) -> Result<String> {
+        let (_alone, file) = (self.renewing.lock(), self.data.join(ADMIN_TOKEN));
+        let mut token = std::fs::read_to_string(&file).unwrap_or_default().trim().to_owned();
+        self.reload_grants()?;
+        if self.grant(&hash(&token)).is_none() {
+            token = self.create_token(None, &[Scope::Admin])?.token;
+            files::write_private(&file, &token)?;
+        }
+        Ok(self.admin_token.lock().insert(token).clone())
     }
 
     pub fn record_usage(&self) -> Result<()> {

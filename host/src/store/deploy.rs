@@ -183,7 +183,7 @@ impl Store {
             } else if version.terms.skips_faults && !live.terms.skips_faults {
                 (version.number, version.skips) = (live.number, live.skips);
             } else {
-                return Ok(Deployed::new(&live, 0));
+                return self.settle(&live.name).map(|()| Deployed::new(&live, 0));
             }
         }
         let tried = self.try_out(&version, program, CHANGES_SHOWN)?;

@@ -1,5 +1,6 @@
 //! Finishes deletes: repairs every projection, and then clears the files of what is left over.
 
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
@@ -8,6 +9,21 @@ use super::locks::Latch;
 use crate::files::Lock;
 use crate::log::{Moment, Node, Tie};
 use crate::model::{ErrorKind, Position, Result};
+
+/// Where a restore unpacks logs, beside the tenants' folders, and the lock that it holds meanwhile.
+pub(crate) fn stage(tenants: &Path) -> (PathBuf, PathBuf) {
+    (tenants.join(".restoring"), tenants.join(".restoring.lock"))
+}
+
+/// Removes what a restore that was killed has unpacked.
+pub(crate) fn clear_stage(tenants: &Path) {
+    let (stage, lock) = stage(tenants);
+    if stage.exists()
+        && let Ok(Some(_idle)) = Lock::if_free(&lock)
+    {
+        _ = std::fs::remove_dir_all(stage);
+    }
+}
 
 impl Store {
     /// True once nothing that was deleted by `began` is in any file.
@@ -32,6 +48,7 @@ impl Store {
             return Ok(false);
         }
         let _erasing = Lock::wait(&self.folder.join("locks/erase"))?;
+        self.folder.parent().into_iter().for_each(clear_stage);
         self.results.clear_leftovers()?;
         Ok(self.log.empty_wal()? && self.results.finish_erasure(began.deletions)?)
     }

@@ -4,7 +4,6 @@ use std::io;
 use std::path::Path;
 
 use jiff::Timestamp;
-use serde_json::json;
 
 use super::Store;
 use super::waits::Wait;
@@ -122,25 +121,6 @@ impl Store {
         let waited = self.wait_for_feeders("", selection, wait);
         self.finish_deletes(began, wait.deadline);
         waited
-    }
-
-    /// The lines of an NDJSON file that [`Store::import`] reads back. This folds nothing.
-    pub fn export(&self) -> Result<impl Iterator<Item = Result<String>> + '_> {
-        let ends = self.export_ending()?.into_iter().map(Ok);
-        let events =
-            self.read(&Read { raw: true, freshness: Freshness::Stale, ..Read::default() })?;
-        Ok(events.map(|event| serde_json::to_string(&event?).map_err(Error::damaged)).chain(ends))
-    }
-
-    /// The lines that follow an export's events.
-    pub(crate) fn export_ending(&self) -> Result<Vec<String>> {
-        let line =
-            |(stream, revision)| json!({"stream": stream, "revision": revision, "deleted": true});
-        Ok(self
-            .retrying(|| self.log.deleted_ends())?
-            .into_iter()
-            .map(|end| line(end).to_string())
-            .collect())
     }
 
     /// The streams whose names start with `prefix`, in name order. Those that projections write are given

@@ -4,6 +4,7 @@ mod advance;
 mod deploy;
 mod erase;
 mod events;
+mod export;
 mod flow;
 mod follow;
 mod history;
@@ -32,6 +33,8 @@ use serde::Serialize;
 
 pub(crate) use self::deploy::from_path;
 pub use self::deploy::{Change, Deploy, Deployed};
+pub(crate) use self::erase::{clear_stage, stage};
+pub(crate) use self::export::Export;
 pub(crate) use self::flow::{Flow, ScriptText};
 pub(crate) use self::follow::Follower;
 pub use self::follow::{KeyState, Update};

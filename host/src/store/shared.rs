@@ -30,6 +30,10 @@ impl Store {
         self.log.database()
     }
 
+    pub(crate) fn identity(&self) -> Result<String> {
+        self.log.identity()
+    }
+
     /// Whether it has never had an event, and has no projection.
     pub(crate) fn is_empty(&self) -> Result<bool> {
         self.refuse_if_damaged()?;

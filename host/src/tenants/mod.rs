@@ -4,7 +4,7 @@ mod members;
 mod tokens;
 
 use std::env;
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,7 +20,7 @@ use crate::database::{Database, Format, IfDamaged, Orderer, Turn};
 use crate::files;
 use crate::guest::Meter;
 use crate::model::{Conflict, Error, Result, names};
-use crate::store::{Store, tenant_folder};
+use crate::store::{self, Store, tenant_folder};
 
 static FORMAT: Format = Format {
     application_id: i32::from_be_bytes(*b"FHte"),
@@ -28,12 +28,16 @@ static FORMAT: Format = Format {
     pragmas: "PRAGMA synchronous = FULL;",
     check: |_| Ok(()),
     if_damaged: IfDamaged::Fence(
-        "It holds only tokens and usage. Remove it, and make new tokens or `foldhost restore` a backup.",
+        "It holds only tokens and usage. Remove it and make new tokens, or put in its place the all.db \
+         of a backup that has been restored into another folder.",
     ),
 };
 
 /// Where tokens and usage are, in the data folder.
 pub(crate) const FILE: &str = "tenants/all.db";
+
+/// It is in the data folder once that has been up to date as a node of a cluster.
+pub(crate) const JOINED: &str = "tenants/all.joined";
 
 /// What a tenant has used. CPU and memory are metered only while a server runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -155,6 +159,20 @@ impl Tenants {
         let part = Self::open(folder.path())?;
         only.iter().try_for_each(|name| part.adopt(self, Some(name)))?;
         part.database.copy()
+    }
+
+    /// Clears away what a restore or a removal has left when it was killed. Neither may be under way.
+    pub fn clear_leftovers(&self) {
+        store::clear_stage(&self.scratch());
+        for entry in fs::read_dir(self.scratch()).into_iter().flatten().flatten() {
+            if entry.path().extension().is_some_and(|it| it == "removed") {
+                _ = fs::remove_dir_all(entry.path());
+            }
+        }
+    }
+
+    pub fn joined_marker(&self) -> PathBuf {
+        self.data.join(JOINED)
     }
 
     /// For files that are no tenant's.

@@ -20,7 +20,7 @@ use super::Node;
 use crate::model::{Error, Result};
 use crate::protocol::{EVENT_STREAM, cryptography};
 use crate::server::gate::Pass;
-use crate::server::shared::Shared;
+use crate::server::shared::{Shared, blocking};
 
 /// Beside an admin's token: the hash of the token that the request is really made with.
 pub(in crate::server) const FOR_TOKEN: &str = "foldhost-for";
@@ -103,7 +103,11 @@ impl Node {
         *request.uri_mut() = format!("{}{path}", self.url_for(tenant).await?)
             .parse::<Uri>()
             .map_err(|it| failed(&it))?;
-        let own = format!("Bearer {}", pass.shared.admin_token.get().map_or("", String::as_str));
+        let own = match (pass.shared.admin_token(), pass.shared.clone()) {
+            (Some(token), _) => token,
+            (None, shared) => blocking(move || shared.ensure_admin_token()).await?,
+        };
+        let own = format!("Bearer {own}");
         let token_hash =
             pass.shared.sessions.token_of(&pass.token_hash).unwrap_or(pass.token_hash.clone());
         let headers = request.headers_mut();

@@ -1,7 +1,7 @@
 //! How a data folder comes into a cluster, and leaves it.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -23,13 +23,8 @@ use crate::tenants::Tenants;
 const AT_RESTART: Duration = Duration::from_secs(5);
 const TENANTS_AT_ONCE: usize = 8;
 
-/// It is there once the node has been up to date.
-fn marker(tenants: &Tenants) -> PathBuf {
-    tenants.scratch().join("all.joined")
-}
-
 pub(super) fn has_joined(tenants: &Tenants) -> bool {
-    marker(tenants).exists() && tenants.file().place().is_ok_and(|place| place.is_some())
+    tenants.joined_marker().exists() && tenants.file().place().is_ok_and(|place| place.is_some())
 }
 
 /// Moves the folder's own tenants into the cluster. A new node also catches up. This blocks.
@@ -37,7 +32,7 @@ pub(in crate::server) fn join(shared: &Arc<Shared>, node: &Node) -> Result<()> {
     let (tenants, runtime, is_new) =
         (&shared.tenants, Handle::current(), !has_joined(&shared.tenants));
     if tenants.file().place()?.is_none() {
-        _ = fs::remove_file(marker(tenants));
+        _ = fs::remove_file(tenants.joined_marker());
         runtime.block_on(node.registry.order.begin())?;
         tenants.begin_to_join(REGISTRY)?;
     }
@@ -67,20 +62,23 @@ pub(in crate::server) fn join(shared: &Arc<Shared>, node: &Node) -> Result<()> {
                 .map(Ok)
                 .try_for_each_concurrent(TENANTS_AT_ONCE, async |it| it.barrier().await),
         )?;
-        fs::write(marker(tenants), "").map_err(|error| Error::file(&marker(tenants), error))?;
+        fs::write(tenants.joined_marker(), "")
+            .map_err(|error| Error::file(&tenants.joined_marker(), error))?;
     }
     Ok(())
 }
 
 enum Fate {
     Stays,
-    /// The cluster has all that it holds, or has removed it.
+    /// It holds nothing, or the cluster has removed it.
     Goes,
+    /// Other nodes serve it.
+    IsLeft(String),
     MovesIn(String),
 }
 
 /// Nothing is moved or removed unless every folder has a fate.
-fn sort_folders(shared: &Shared, node: &Node) -> Result<()> {
+fn sort_folders(shared: &Arc<Shared>, node: &Node) -> Result<()> {
     let tenants = &shared.tenants;
     let (members, removed) = (tenants.members()?, tenants.removed()?);
     let fate = |name: &String| {
@@ -92,7 +90,7 @@ fn sort_folders(shared: &Shared, node: &Node) -> Result<()> {
                 if node.serves(name) {
                     Fate::Stays
                 } else {
-                    Fate::Goes
+                    Fate::IsLeft(id)
                 }
             }
             (Some(Place { id, generation: 1.., .. }), _) if removed.contains_key(&id) => Fate::Goes,
@@ -116,21 +114,26 @@ fn sort_folders(shared: &Shared, node: &Node) -> Result<()> {
     let fates = names.iter().map(fate).collect::<Result<Vec<_>>>()?;
     for (name, fate) in names.iter().zip(fates) {
         match fate {
-            Fate::Stays => continue,
-            Fate::Goes => {}
+            Fate::Stays => {}
+            Fate::Goes => tenants.remove_files(name)?,
+            Fate::IsLeft(id) => leave_tenant(shared, node, name, id)?,
             Fate::MovesIn(id) => {
-                move_in(shared, node, name, id)?;
-                if node.serves(name) {
-                    continue;
+                move_in(shared, node, name, id.clone())?;
+                if !node.serves(name) {
+                    leave_tenant(shared, node, name, id)?;
                 }
             }
         }
-        // Only while JetStream is there to give it back.
-        if Handle::current().block_on(node.registry.barrier()).is_ok() {
-            tenants.remove_files(name)?;
-        }
     }
     Ok(())
+}
+
+/// Removes its files only once it has caught up, which shows that JetStream has all that they hold.
+fn leave_tenant(shared: &Arc<Shared>, node: &Node, name: &str, id: String) -> Result<()> {
+    let replica = node.start_tenant(shared, name, id);
+    let is_safe = node.link.is_connected() && Handle::current().block_on(replica.barrier()).is_ok();
+    shared.drop_tenant(name, if is_safe { Tenants::remove_files } else { |_, _| Ok(()) })?;
+    node.link.verdict()
 }
 
 fn taken(name: &str) -> Error {
@@ -157,6 +160,6 @@ fn move_in(shared: &Shared, node: &Node, name: &str, id: String) -> Result<()> {
 pub fn leave(data: impl AsRef<Path>) -> Result<Vec<String>> {
     let tenants = Tenants::open(data.as_ref())?;
     let names = tenants.leave(&protocol::keep_servers_out(data.as_ref())?)?;
-    _ = fs::remove_file(marker(&tenants));
+    _ = fs::remove_file(tenants.joined_marker());
     Ok(names)
 }

@@ -81,6 +81,15 @@ impl Node {
         is_new.then_some(()).ok_or_else(|| Conflict::Tenant(name.into()).into())
     }
 
+    fn start_tenant(&self, shared: &Shared, name: &str, id: String) -> Arc<Replica> {
+        // A store finds its files by their paths, so it would take its successor's for its own.
+        shared.wait_for_dropped(name);
+        let replica = Replica::new(self.order(&id));
+        let tenant = shared.add_tenant(name, Some(replica.clone()));
+        replica.start(Arc::new(OfTenant { tenant, id }));
+        replica
+    }
+
     /// Has the server keep just those of the registry's tenants that it serves.
     fn keep_tenants(&self, shared: &Arc<Shared>) -> Result<()> {
         let mut members = shared.tenants.members()?;
@@ -93,9 +102,7 @@ impl Node {
             }
         }
         for (name, id) in members {
-            let replica = Replica::new(self.order(&id));
-            let tenant = shared.add_tenant(&name, Some(replica.clone()));
-            replica.start(Arc::new(OfTenant { tenant, id }));
+            self.start_tenant(shared, &name, id);
         }
         self.changed.notify_one();
         Ok(())

@@ -13,7 +13,7 @@ use utoipa_axum::routes;
 use crate::import::Source;
 use crate::inputs::Read;
 use crate::log::Deleted;
-use crate::model::{Append, Error, Event, Freshness, Limit, Receipt, Result, Revision};
+use crate::model::{Append, Error, Event, Limit, Receipt, Result, Revision};
 use crate::protocol::{
     Appends, DeleteParams, EVENT_STREAM, EventPage, ImportAnswer, ImportParams, NDJSON, Paging,
     Prefix, ReadParams, Receipts, StreamAppend, StreamPage, StreamParam, Waiting,
@@ -24,7 +24,7 @@ use crate::server::extract::Call;
 use crate::server::following::{self, Messages};
 use crate::server::problem::Answer;
 use crate::server::tenant::Lane;
-use crate::store::{Bookmark, EventFollower, Store};
+use crate::store::{Bookmark, EventFollower, Export, Store};
 
 pub(super) fn routes() -> OpenApiRouter {
     OpenApiRouter::new()
@@ -168,26 +168,17 @@ async fn import(call: Call, body: Body) -> Answer<Json<ImportAnswer>> {
 #[utoipa::path(get, path = "/export", security(("token" = ["read"])),
     responses((status = 200, description = "What `import` reads back", body = String, content_type = "application/x-ndjson")))]
 async fn export(call: Call) -> Answer {
-    let ending = call.tenant().run(Lane::Quick, Store::export_ending).await?;
-    let step = async |open: Option<(Call, Option<Bookmark>, Vec<String>)>| {
-        let Some((call, bookmark, mut ending)) = open else { return Ok::<_, Error>(None) };
+    let export = call.tenant().run(Lane::Quick, Store::start_export).await?;
+    let step = async |(call, mut export): (Call, Export)| {
         call.pass.check_again().map_err(|problem| Error::Input(problem.detail))?;
         let page = call.tenant().run(Lane::Quick, move |store| {
-            let read = Read { raw: true, freshness: Freshness::Stale, ..Read::default() };
-            let (page, mut lines) =
-                (store.event_page(&read, bookmark, Paging::MOST as usize)?, Vec::new());
-            for (event, _) in &page.events {
-                serde_json::to_writer(&mut lines, event).map_err(Error::damaged)?;
-                lines.push(b'\n');
-            }
-            Ok((lines, page.has_more.then_some(page.next)))
+            let text =
+                |lines: Vec<String>| lines.iter().flat_map(|it| [it, "\n"]).collect::<String>();
+            Ok((store.export_page(&mut export)?.map(text), export))
         });
-        let (mut lines, next) = page.await?;
-        if next.is_none() {
-            lines.extend(ending.drain(..).flat_map(|line| (line + "\n").into_bytes()));
-        }
-        Ok(Some((Bytes::from(lines), next.map(|next| (call, Some(next), ending)))))
+        let (text, export) = page.await?;
+        Ok::<_, Error>(text.map(|text| (Bytes::from(text), (call, export))))
     };
-    let chunks = stream::try_unfold(Some((call, None, ending)), step);
+    let chunks = stream::try_unfold((call, export), step);
     Ok(([(header::CONTENT_TYPE, NDJSON)], Body::from_stream(chunks)).into_response())
 }

@@ -26,7 +26,7 @@ pub(super) fn routes() -> OpenApiRouter {
 }
 
 /// Read the tenant's files whole, for damage
-#[utoipa::path(post, path = "/check", security(("token" = ["write"])),
+#[utoipa::path(post, path = "/check", security(("token" = ["admin"])),
     responses((status = 200, description = "The log is sound, and can be written to", body = Checked)))]
 async fn check(call: Call) -> Answer<Json<Checked>> {
     Ok(Json(call.change(Lane::Long, Store::check).await?))
