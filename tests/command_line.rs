@@ -1,7 +1,7 @@
 //! The commands print the JSON and give the exit codes that scripts rely on.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 
 use serde_json::{Value, json};
 

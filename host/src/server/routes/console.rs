@@ -19,7 +19,9 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
                       require-trusted-types-for 'script'; trusted-types 'none'";
 
 pub(super) fn routes() -> Router {
-    let named = async |path: Result<Path<String>, PathRejection>| file(&path.map_or(String::new(), |it| it.0));
+    let named = async |path: Result<Path<String>, PathRejection>| {
+        file(&path.map_or(String::new(), |it| it.0))
+    };
     Router::new().route("/", get(async || file("index.html"))).route("/console/{*path}", get(named))
 }
 
