@@ -33,7 +33,7 @@ fn rot(file: &Path, change: impl FnOnce(&mut Vec<u8>)) {
     fs::File::options().write(true).open(file).unwrap().set_modified(time).unwrap();
 }
 
-fn change_an_event(bytes: &mut Vec<u8>) {
+fn change_an_event(bytes: &mut [u8]) {
     let place = memchr::memmem::find(bytes, br#"{"n":1234}"#).unwrap();
     bytes[place + 5] = b'9';
 }
@@ -102,7 +102,7 @@ fn a_server_rebuilds_results_that_are_removed_or_damaged_under_it() {
 fn a_changed_event_is_never_read_and_its_log_is_not_written_to_until_it_is_sound() {
     let store = furnished();
     let (file, sound) = (store.file("events.db"), fs::read(store.file("events.db")).unwrap());
-    rot(&file, change_an_event);
+    rot(&file, |bytes| change_an_event(bytes));
     let damaged = fs::read(&file).unwrap();
     let export = store.run("export");
     assert_says(String::from_utf8_lossy(&export.stderr), &["events.db is damaged", "restore"]);

@@ -1,12 +1,13 @@
 //! A node stops when JetStream no longer has the history that it has applied.
 
+use std::fs;
 use std::process::Command;
 
 use serde_json::json;
 
 use super::{fields, jetstream};
 use crate::served::{Served, eventually};
-use crate::support::{Fixture, assert_says};
+use crate::support::{Fixture, assert_says, in_repository};
 
 fn stops_saying(node: &mut Served, words: &str) {
     eventually(|| node.child.try_wait().unwrap().is_some());
@@ -25,7 +26,7 @@ fn a_stream_that_has_lost_its_end_stops_the_node_with_its_events_whole() {
     assert!(Command::new("cp").arg("-a").args([&store, &older]).status().unwrap().success());
     node.add("s", json!(2));
     nats.kill(0);
-    std::fs::remove_dir_all(&store).and_then(|()| std::fs::rename(&older, &store)).unwrap();
+    fs::remove_dir_all(&store).and_then(|()| fs::rename(&older, &store)).unwrap();
     nats.revive(0);
     stops_saying(&mut node, "has lost history");
     assert_eq!(fields(&node, "export", "/data"), [1, 2]);
@@ -56,11 +57,43 @@ fn a_node_of_another_cluster_keeps_its_events_until_it_leaves() {
     node.ok(&format!("POST {acme}/streams/s"), crate::served::events(json!(1)));
     node.stop();
     let other = second.node_on(Fixture::new(), &[]);
-    std::fs::remove_file(node.files.folder.path().join("tenants/all.db")).unwrap();
+    fs::remove_file(node.files.folder.path().join("tenants/all.db")).unwrap();
     assert_says(second.refusal(&node.files), &["from another cluster"]);
 
     node.files.prints("leave");
     node.options = second.options().into();
     node.start_again();
     assert_eq!(fields(&other, "read s --tenant acme", "/data"), [1]);
+}
+
+/// `formats/make-streams` makes the fixtures, and says what is in them.
+#[test]
+fn a_new_node_replays_the_streams_of_every_release() {
+    let fixtures = (3..).map(|nth| in_repository(&format!("tests/formats/{nth}")));
+    let fixtures: Vec<_> = fixtures.take_while(|folder| folder.is_dir()).collect();
+    assert!(!fixtures.is_empty());
+    for fixture in fixtures {
+        let Some(mut nats) = jetstream(1, "") else { return };
+        nats.kill(0);
+        let packed =
+            flate2::read::GzDecoder::new(fs::File::open(fixture.join("streams.tar.gz")).unwrap());
+        tar::Archive::new(packed).unpack(nats.store(0)).unwrap();
+        nats.revive(0);
+        nats.wait_for_health();
+        let node = nats.node();
+        assert_eq!(
+            node.files.prints("export"),
+            fs::read_to_string(fixture.join("streams.ndjson")).unwrap()
+        );
+        let status = node.files.json("status");
+        assert_eq!((status.as_array().unwrap().len(), &status[0]["status"]), (1, &json!("paused")));
+        assert_eq!(
+            (node.get("limits")["cpu_ms"].take(), fields(&node, "tenant list", "/name")),
+            (json!(5000), vec![json!("default")])
+        );
+        assert_eq!(fields(&node, "token list", "/scopes/0"), ["admin", "admin"]);
+        node.ok("POST projections/p/resume", "");
+        assert_eq!(fields(&node, "query p", "/state/count"), [2, 2]);
+        assert_eq!(node.files.json("read out").as_array().unwrap().len(), 3);
+    }
 }

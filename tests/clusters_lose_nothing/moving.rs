@@ -60,6 +60,13 @@ fn a_folder_moves_in_and_out_with_its_events_projections_limits_and_tokens() {
     second.add("in-2", json!({}));
     assert_alike([&second]);
 
+    // A log that cannot be moved in is not passed over.
+    let mut damaged = Fixture::new();
+    damaged.close();
+    damaged.prints("--tenant lost append s T 1");
+    std::fs::write(damaged.folder.path().join("tenants/lost/events.db"), [7; 20_000]).unwrap();
+    assert_says(nats.refusal(&damaged), &["tenants/lost/events.db is damaged"]);
+
     // Neither side's data gives way to the other's.
     restored.stop();
     assert_says(nats.refusal(&restored.files), &["\"acme\" with data"]);

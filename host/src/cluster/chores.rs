@@ -13,7 +13,7 @@ use async_nats::Request;
 
 use super::blobs::{Blob, Failure};
 use super::entry::{Head, Step};
-use super::replica::Replica;
+use super::replica::{Replica, closed};
 use super::streams::{Kind, Order, insisting};
 use super::{Machine, blocking};
 use crate::database::Place;
@@ -72,8 +72,13 @@ async fn see_to(
     }
     let started = Instant::now();
     if let Place { generation, lacks_snapshot: true, .. } = place() {
-        let (machine, copier) = (machine.clone(), order.clone());
-        let blob = blocking(move || copier.upload(generation, machine.copy()?)).await?;
+        let (machine, copier) = (machine.clone(), replica.clone());
+        let upload = move || match (machine.copy()?, copier.closed.is_cancelled()) {
+            // The tenant may have been removed, and its streams must not come back.
+            (_, true) => Err(closed()),
+            (copy, false) => copier.order.upload(generation, copy),
+        };
+        let blob = blocking(upload).await?;
         replica.propose(generation, Step::Snapshot(blob), &[]).await?;
     }
     let worked = started.elapsed();

@@ -21,7 +21,7 @@ pub(super) enum Step {
     Barrier,
     /// The order goes on in the next generation. What follows in this one is void.
     Seal,
-    /// A copy of the file, from some place in this generation.
+    /// A copy of the file, from some place in this generation. The first generation starts from its own.
     Snapshot(Blob),
 }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 
-use super::blobs::Failure;
+use super::blobs::{Blob, Failure};
 use super::entry::{Head, SNAPSHOT, Step, digest};
 use super::link::Miss;
 use super::replica::{Fate, Replica};
@@ -143,6 +143,10 @@ async fn catch_up(
         load_place(replica, machine).await?;
         *has_place = true;
     }
+    if replica.owes_finish.load(SeqCst) {
+        let (replica, machine) = (replica.clone(), machine.clone());
+        blocking(move || finish(&replica, &*machine)).await?;
+    }
     let mut guess = 1;
     loop {
         let (place, known) = (replica.place.borrow().clone(), *replica.known.lock());
@@ -195,7 +199,7 @@ async fn start_anew(
 ) -> Result<(), Trouble> {
     let order = &replica.order;
     let generations = order.generations().await.map_err(|miss| missed(miss, "its streams"))?;
-    for &generation in generations.iter().filter(|&&it| it > place.generation) {
+    for &generation in generations.iter().filter(|&&it| it > place.generation.max(1)) {
         let entry = match order.stream(generation, Kind::Entries).last_of(SNAPSHOT).await {
             Err(Miss::NoMessage | Miss::NoStream) => continue,
             entry => entry.map_err(|miss| missed(miss, "a snapshot"))?,
@@ -203,20 +207,12 @@ async fn start_anew(
         let Some((Head { step: Step::Snapshot(blob), .. }, _)) = Head::of(&entry) else {
             return Err(unknown());
         };
-        let (blobs, installer, id) =
-            (order.stream(generation, Kind::Blobs), machine.clone(), place.id.clone());
+        let (installer, machine) = (replica.clone(), machine.clone());
         let install = move || {
-            installer.install(&mut blob.download(&blobs)?).map_err(|error| match error {
-                Error::Input(_) => changed("what its snapshot holds"),
-                error => error.into(),
-            })?;
-            // The copy that a tenant was moved in with is from before the first entry.
-            let installed = Some(installer.place()?).filter(|it| it.generation > 0);
-            let installed = installed.unwrap_or(Place { id, generation: 1, ..Place::default() });
-            installer.set_place(&installed)?;
-            Ok::<_, Trouble>(installer.finish().map(|()| installed)?)
+            install(&installer, &*machine, generation, &blob)?;
+            Ok::<_, Trouble>(machine.finish().and_then(|()| machine.place())?)
         };
-        let installed = blocking(|| Ok(install())).await??;
+        let installed = blocking(move || Ok(install())).await??;
         replica.place.send_replace(installed);
         replica.waiting.lock().clear();
         return Ok(());
@@ -233,6 +229,19 @@ async fn start_anew(
     Ok(())
 }
 
+fn install(
+    replica: &Replica,
+    machine: &dyn Machine,
+    generation: u64,
+    blob: &Blob,
+) -> Result<(), Trouble> {
+    let mut copy = blob.download(&replica.order.stream(generation, Kind::Blobs))?;
+    machine.install(&mut copy).map_err(|error| match error {
+        Error::Input(_) => changed("what its snapshot holds"),
+        error => error.into(),
+    })
+}
+
 fn unknown() -> Trouble {
     Trouble::Fatal(
         "an entry is damaged, or a newer foldhost has made it; if so, upgrade this node".into(),
@@ -241,13 +250,12 @@ fn unknown() -> Trouble {
 
 /// Nobody hears of an outcome until all of them are on disk.
 fn apply_all(replica: &Replica, machine: &dyn Machine, entries: &[Vec<u8>]) -> Result<(), Trouble> {
-    let (mut place, mut fates, mut has_commands) =
-        (replica.place.borrow().clone(), Vec::new(), false);
+    let (mut place, mut fates) = (replica.place.borrow().clone(), Vec::new());
     let generation = place.generation;
     let applied = entries.iter().try_for_each(|entry| {
         if place.generation == generation {
             let (Head { nonce, step }, command) = Head::of(entry).ok_or_else(unknown)?;
-            has_commands |= matches!(step, Step::Command { .. });
+            replica.owes_finish.fetch_or(!matches!(step, Step::Barrier), SeqCst);
             let bytes = place.bytes + entry.len() as u64;
             let next = Place {
                 sequence: place.sequence + 1,
@@ -262,7 +270,7 @@ fn apply_all(replica: &Replica, machine: &dyn Machine, entries: &[Vec<u8>]) -> R
         Ok(())
     });
     replica.place.send_replace(place.clone());
-    let finished = if has_commands { machine.finish() } else { Ok(()) };
+    let finished = finish(replica, machine);
     let mut waiting = replica.waiting.lock();
     for (nonce, fate) in fates {
         waiting.remove(&nonce).filter(|_| finished.is_ok()).map(|(_, sender)| sender.send(fate));
@@ -274,6 +282,14 @@ fn apply_all(replica: &Replica, machine: &dyn Machine, entries: &[Vec<u8>]) -> R
         }
     }
     applied.and(finished.map_err(Trouble::from))
+}
+
+fn finish(replica: &Replica, machine: &dyn Machine) -> Result<(), Error> {
+    if replica.owes_finish.load(SeqCst) {
+        machine.finish()?;
+        replica.owes_finish.store(false, SeqCst);
+    }
+    Ok(())
 }
 
 /// Returns the place after the step, which is `next` with what the step adds to it.
@@ -293,6 +309,10 @@ fn apply(
             machine.set_place(&next)?;
         }
         Step::Snapshot(blob) => {
+            // In the first generation, it is the log that a tenant was moved in with.
+            if next.generation == 1 && next.snapshot_bytes == 0 {
+                install(replica, machine, 1, &blob)?;
+            }
             (next.lacks_snapshot, next.snapshot_bytes) = (false, blob.bytes);
             machine.set_place(&next)?;
         }

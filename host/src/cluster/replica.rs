@@ -39,6 +39,8 @@ pub(crate) struct Replica {
     pub(super) trouble: Mutex<Option<(Instant, String)>>,
     /// This node has caused the next chore, and so is the first to see to it.
     pub(super) owes_chore: AtomicBool,
+    /// What has been applied has yet to be synced, and to take effect.
+    pub(super) owes_finish: AtomicBool,
     /// Its file is new, and has not yet been up to date.
     pub(super) is_new: AtomicBool,
     pub(super) closed: CancellationToken,
@@ -56,7 +58,7 @@ impl Drop for Waiter<'_> {
     }
 }
 
-fn closed() -> Error {
+pub(super) fn closed() -> Error {
     Error::Storage(
         "this node is stopping, or no longer serves the tenant; a write may yet be made".into(),
     )
@@ -73,6 +75,7 @@ impl Replica {
             waiting: Mutex::default(),
             trouble: Mutex::default(),
             owes_chore: AtomicBool::new(false),
+            owes_finish: AtomicBool::new(false),
             is_new: AtomicBool::new(true),
             barriers_begun: AtomicU64::new(0),
             last_barrier: Default::default(),

@@ -82,9 +82,12 @@ fn sort_folders(shared: &Arc<Shared>, node: &Node) -> Result<()> {
     let tenants = &shared.tenants;
     let (members, removed) = (tenants.members()?, tenants.removed()?);
     let fate = |name: &String| {
-        // A damaged one fails only its tenant.
-        let Ok(store) = Store::open_tenant(&shared.data, name) else { return Ok(Fate::Stays) };
-        let Ok(place) = store.log_file().place() else { return Ok(Fate::Stays) };
+        let opened = Store::open_tenant(&shared.data, name);
+        let (place, store) = match opened.and_then(|store| Ok((store.log_file().place()?, store))) {
+            // The cluster has it, so its damage fails only that tenant.
+            Err(_) if members.contains_key(name) && has_joined(tenants) => return Ok(Fate::Stays),
+            opened => opened?,
+        };
         Ok(match (place, members.get(name)) {
             (Some(Place { id, .. }), Some(member)) if id == *member => {
                 if node.serves(name) {

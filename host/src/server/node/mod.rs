@@ -92,13 +92,18 @@ impl Node {
 
     /// Has the server keep just those of the registry's tenants that it serves.
     fn keep_tenants(&self, shared: &Arc<Shared>) -> Result<()> {
-        let mut members = shared.tenants.members()?;
+        let (mut members, removed) = (shared.tenants.members()?, shared.tenants.removed()?);
         members.retain(|name, _| self.serves(name));
         for tenant in shared.known() {
             let id = tenant.replica.as_ref().map(|replica| &replica.order.id);
             match members.get(&tenant.name) == id {
                 true => _ = members.remove(&tenant.name),
-                false => shared.drop_tenant(&tenant.name, Tenants::remove_files)?,
+                false => {
+                    shared.drop_tenant(&tenant.name, Tenants::remove_files)?;
+                    if let Some(id) = id.filter(|id| removed.contains_key(*id)) {
+                        tokio::spawn(sweep_once_more(self.order(id)));
+                    }
+                }
             }
         }
         for (name, id) in members {
@@ -115,6 +120,14 @@ impl Node {
             tenants.note_swept(&id)?;
         }
         Ok(())
+    }
+}
+
+/// An upload that was under way as its tenant was removed can have made a stream again.
+async fn sweep_once_more(order: Order) {
+    tokio::time::sleep(SWEEP_AGAIN).await;
+    while order.delete_before(u64::MAX).await.is_err() {
+        tokio::time::sleep(SWEEP_AGAIN).await;
     }
 }
 
