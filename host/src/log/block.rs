@@ -67,10 +67,10 @@ impl Block {
     }
 
     fn sum(&self) -> u32 {
-        let mut crc = flate2::Crc::new();
+        let mut crc = crc32fast::Hasher::new();
         crc.update([self.first, self.count].map(u64::to_le_bytes).as_flattened());
         crc.update(self.lines.as_bytes());
-        crc.sum()
+        crc.finalize()
     }
 
     pub(super) fn holds(&self, position: u64) -> bool {
